@@ -1,4 +1,4 @@
-# A whole firstfault on one machine. Ports are published on loopback only, since nothing here asks for a password.
+# A whole firstfault on one machine. Ports are published on loopback only, since Kafka and Redis ask for no password.
 services:
   kafka:
     image: apache/kafka:4.3.1
@@ -48,6 +48,52 @@ services:
       interval: 10s
       start_period: 60s
     stop_grace_period: 30s
+    restart: unless-stopped
+
+  # Until SLACK_WEBHOOK or WEBHOOK is set it has nowhere to send to, and only says so.
+  alert:
+    build: {context: ., dockerfile: docker/Dockerfile}
+    command: ["alert", "--port", "9461"]
+    environment:
+      FIRSTFAULT_BROKERS: kafka:19092
+      FIRSTFAULT_REDIS: redis://redis:6379
+      FIRSTFAULT_SLACK_WEBHOOK: ${SLACK_WEBHOOK:-}
+      FIRSTFAULT_WEBHOOK: ${WEBHOOK:-}
+      FIRSTFAULT_WEB_URL: ${WEB_URL:-http://localhost:8080}
+    depends_on:
+      kafka: {condition: service_healthy}
+      redis: {condition: service_healthy}
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:9461/readyz')"]
+      interval: 10s
+      start_period: 60s
+    stop_grace_period: 30s
+    restart: unless-stopped
+
+  # It listens beyond the container's loopback, so it needs a token. With no TOKEN it makes one up.
+  serve:
+    build: {context: ., dockerfile: docker/Dockerfile}
+    entrypoint: ["sh", "-c"]
+    command:
+      - |
+        if [ -z "$$FIRSTFAULT_TOKEN" ]; then
+          export FIRSTFAULT_TOKEN=$$(python -c 'import secrets; print(secrets.token_hex(24))')
+          echo "$$FIRSTFAULT_TOKEN" > token
+          echo "Sign in with any name. The password is printed by: docker compose exec serve cat token"
+        fi
+        exec firstfault serve --bind 0.0.0.0 --port 8080
+    ports: ["127.0.0.1:8080:8080"]
+    environment:
+      FIRSTFAULT_BROKERS: kafka:19092
+      FIRSTFAULT_REDIS: redis://redis:6379
+      FIRSTFAULT_TOKEN: ${TOKEN:-}
+    depends_on:
+      kafka: {condition: service_healthy}
+      redis: {condition: service_healthy}
+    healthcheck:
+      test: ["CMD", "python", "-c", "import urllib.request; urllib.request.urlopen('http://127.0.0.1:8080/readyz')"]
+      interval: 10s
+      start_period: 60s
     restart: unless-stopped
 
   shipper:

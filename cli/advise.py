@@ -16,8 +16,9 @@ from ..model.attribution import Attribution
 from ..model.errors import FirstfaultError
 from ..model.text import printable
 from ..streams.analysis import analyze_files
+from .options import origin_of, with_settings
 from .output import warn
-from .settings import KAFKA, READING, Settings, origin_of, with_settings
+from .settings import KAFKA, READING, Settings
 
 _SETTLE_SECONDS = 2.0
 

@@ -1,14 +1,17 @@
 """`firstfault analyze`"""
 
 from contextlib import AbstractContextManager
+from pathlib import Path
 
 import click
 
 from ..connectors.files import LogFiles
+from ..model.attribution import Attribution
 from ..model.errors import FirstfaultError
 from ..streams.analysis import analyze_files
+from .options import with_settings
 from .output import json_option, print_attributions, progress_bar, warn
-from .settings import READING, Settings, with_settings
+from .settings import READING, Settings
 
 
 @click.command(short_help="Attribute a failure from log files. Needs no server.")
@@ -18,8 +21,13 @@ from .settings import READING, Settings, with_settings
 @click.option(
     "--format", "form", type=click.Choice(["text", "json", "markdown"]), default="text", help="Markdown is for tickets."
 )
+@click.option(
+    "--html", type=click.Path(path_type=Path), metavar="FILE", help="Also write the verdicts as one web page."
+)
 @with_settings(*READING)
-def analyze(settings: Settings, paths: tuple[str, ...], job: str | None, as_json: bool, form: str) -> None:
+def analyze(
+    settings: Settings, paths: tuple[str, ...], job: str | None, as_json: bool, form: str, html: Path | None
+) -> None:
     """Attribute a failure from files, folders, archives, or - for standard input.
 
     Give it all that you have: the job's output, the nodes' kernel logs, and `sacct -P`.
@@ -41,4 +49,18 @@ def analyze(settings: Settings, paths: tuple[str, ...], job: str | None, as_json
         opened = open_job(job, paths, extractor.zone, warn)
     with opened as files, progress_bar(files.total_bytes) as advance:
         attributions = analyze_files(files, extractor, advance)
+    if html:
+        _write_page(html, attributions, settings)
     print_attributions(attributions, "json" if as_json else form)
+
+
+def _write_page(path: Path, attributions: list[Attribution], settings: Settings) -> None:
+    from ..service.pages import standalone
+
+    try:
+        # `analyze --html *.out` would otherwise write over the first log.
+        if path.suffix.lower() not in (".html", ".htm") and path.is_file() and path.stat().st_size:
+            raise FirstfaultError(f"{path} exists and is not a web page, so it was left alone. Write --html NAME.html.")
+        path.write_text(standalone(attributions, settings.site()), encoding="utf-8")
+    except OSError as error:
+        raise FirstfaultError(f"Cannot write {path}: {error.strerror}.") from None

@@ -10,8 +10,9 @@ from ..connectors.decoding import read_text
 from ..model.errors import FirstfaultError
 from ..model.events import Event
 from ..model.stamps import named_zone
+from .options import Command, with_settings
 from .running import run_until_stopped, start_logging
-from .settings import KAFKA, Command, Settings, with_settings
+from .settings import KAFKA, Settings
 
 _COMMON = ("redact", "cluster", *KAFKA)
 

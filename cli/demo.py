@@ -10,9 +10,11 @@ import click
 from msgspec.structs import replace
 
 from ..streams.demo import GRACE_SECONDS, play_locally, play_through_kafka
+from .options import as_environment, listening_options, origin_of, with_settings
 from .output import RevisionPrinter, json_option
-from .running import run
-from .settings import KAFKA, Settings, as_environment, origin_of, with_settings
+from .running import run, run_until_stopped, start_logging
+from .serve import DEFAULT_PORT, backend_for
+from .settings import KAFKA, Settings
 
 DEMO_PREFIX = "firstfault-demo"
 _PAUSE_SECONDS = 2.5
@@ -20,8 +22,10 @@ _PAUSE_SECONDS = 2.5
 
 @click.command(short_help="Play a made-up failure through the live flow.")
 @json_option
+@click.option("--web", is_flag=True, help="Serve the web page, with a simulated cluster's failures.")
+@listening_options("With --web: the port to listen on.", DEFAULT_PORT)
 @with_settings(*KAFKA)
-def demo(settings: Settings, as_json: bool) -> None:
+def demo(settings: Settings, as_json: bool, web: bool, port: int, bind: str) -> None:
     """Play a made-up failure: a GPU faults, an early verdict appears, the job dies, and the verdict is revised.
 
     It runs in one process. With --brokers it goes through Kafka and a worker of its own, under the prefix
@@ -32,11 +36,28 @@ def demo(settings: Settings, as_json: bool) -> None:
         click.echo(f">>> {caption}\n", err=as_json)
 
     show = RevisionPrinter(as_json)
-    if origin_of("brokers") == "--brokers":
+    if web:
+        _on_the_web(settings, bind, port)
+    elif origin_of("brokers") == "--brokers":
         prefix = settings.prefix if origin_of("prefix") == "--prefix" else DEMO_PREFIX
         _through_kafka(replace(settings, prefix=prefix, grace=GRACE_SECONDS), narrate, show)
     else:
         play_locally(settings.extractor(), narrate, show, _PAUSE_SECONDS if sys.stdout.isatty() else 0)
+
+
+def _on_the_web(settings: Settings, bind: str, port: int) -> None:
+    from ..correlators.notices import Site
+    from ..service.app import listen, serve
+    from ..simulator.showcase import Showcase
+    from ..streams.tasks import until_one_ends
+
+    backend = backend_for(settings, bind)
+    click.echo("Simulating a cluster's last hours. Press Ctrl-C to stop.", err=True)
+    showcase = Showcase(settings.extractor(), settings.incident_window)
+    backend.kept, backend.site = showcase.history, Site(showcase.topology)
+    with listen(bind, port) as listener:
+        start_logging()
+        run_until_stopped(until_one_ends(showcase.play(), serve(backend, listener)))
 
 
 def _through_kafka(settings: Settings, narrate: Callable[[str], None], show: RevisionPrinter) -> None:

@@ -6,8 +6,9 @@ import click
 import msgspec
 
 from ..model.text import printable
+from .options import with_settings
 from .running import run
-from .settings import KAFKA, READING, SHIPPERS, Settings, with_settings
+from .settings import KAFKA, READING, SHIPPERS, Settings
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 

@@ -17,6 +17,8 @@ _MODULES = {
     "worker": "worker",
     "ship": "ship",
     "watch": "watch",
+    "alert": "alert",
+    "serve": "serve",
     "collect": "collect",
     "advise": "advise",
     "record": "recordings",

@@ -3,11 +3,11 @@
 import re
 from collections.abc import Iterator
 
+from ..correlators import phrases
 from ..correlators.wording import headline
 from ..model.attribution import Attribution
 from ..model.names import fold_hosts
 from ..model.text import printable
-from . import phrases
 
 MAX_SYMPTOMS = 10
 
@@ -19,7 +19,7 @@ def render(attribution: Attribution) -> str:
 def _lines(attribution: Attribution) -> Iterator[str]:
     yield f"## {_text(phrases.job_name(attribution))} {phrases.outcome(attribution)}\n"
     yield f"**{phrases.whose(attribution)}.** {_text(attribution.summary)}\n"
-    causes = phrases.causes(attribution)
+    causes = attribution.causes
     for cause in causes:
         yield f"- `{cause.cause}`: {_text(', '.join((headline(cause), *phrases.devices(cause))))}"
     if steps := list(phrases.timeline(attribution, MAX_SYMPTOMS)):
@@ -44,7 +44,8 @@ def _lines(attribution: Attribution) -> Iterator[str]:
         # Advice comes from rules, so its backticks are meant.
         yield f"\n### What to do\n\n{printable(attribution.advice.text)}\n"
         yield from (
-            f"- {action}: {_text(fold_hosts(nodes))}" for action, nodes in phrases.node_actions(attribution).items()
+            f"- {action}: {_text(fold_hosts(nodes))}"
+            for action, nodes in phrases.node_actions(attribution.advice).items()
         )
 
 

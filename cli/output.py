@@ -1,7 +1,6 @@
 """Print verdicts in the format that was asked for, and progress while waiting for them."""
 
 import contextlib
-import re
 import sys
 import time
 from collections.abc import Callable, Iterable, Iterator
@@ -10,6 +9,7 @@ import click
 import msgspec
 
 from ..model.attribution import Attribution
+from ..model.spans import read_span
 
 PROGRESS_FROM_BYTES = 64 << 20
 
@@ -24,10 +24,10 @@ class Since(click.ParamType):
     def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float | None:
         if value == "all":
             return None
-        found = re.fullmatch(r"(\d{1,9})([smhd]?)", value)
-        if found is None:
+        seconds = read_span(value)
+        if seconds is None:
             self.fail(f"write a span such as 30m, 12h or 7d, or 'all', not {value!r}.", param, ctx)
-        return time.time() - int(found[1]) * {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}[found[2]]
+        return time.time() - seconds
 
 
 def print_attributions(attributions: Iterable[Attribution], form: str) -> None:

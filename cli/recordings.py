@@ -6,16 +6,17 @@ import click
 import msgspec
 
 from ..connectors.dead_letters import DeadLetter
+from ..correlators import phrases
 from ..model.attribution import Attribution
 from ..model.errors import FirstfaultError
 from ..model.text import counted, printable
 from ..streams.recording import Recording, RecordingWriter
 from ..streams.replay import differences, read_attributions
 from ..streams.replay import replay as replay_locally
-from . import phrases
+from .options import origin_of, with_settings
 from .output import Since, json_option, print_attributions, warn
 from .running import run, run_until_stopped
-from .settings import KAFKA, READING, SHIPPERS, Settings, origin_of, with_settings
+from .settings import KAFKA, READING, SHIPPERS, Settings
 
 
 @click.command(short_help="Save the input topics to a file.")

@@ -17,7 +17,8 @@ from ..rules.extractor import Extractor
 from ..rules.language import Rule
 from ..rules.lint import lint
 from ..streams.cases import run_cases
-from .settings import READING, Settings, with_settings
+from .options import with_settings
+from .settings import READING, Settings
 
 _packs_argument = click.argument("packs", nargs=-1, metavar="[PACK]...")
 

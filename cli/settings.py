@@ -1,61 +1,144 @@
-"""Settings come from flags, then FIRSTFAULT_* variables, then firstfault.toml."""
+"""Every setting, declared once. Flags, error messages and the reference are made from these declarations."""
 
-import functools
-import os
 import re
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Literal
+from typing import TYPE_CHECKING, Annotated, Any, Literal, NamedTuple
 
-import click
-import msgspec
 from msgspec import Meta, Struct
 
-from ..connectors.decoding import read_text
+from ..connectors.decoding import read_secret
 from ..connectors.records import INPUT_TOPICS, PLAIN_FIELDS
 from ..connectors.shipper_logs import PATH_FIELDS, Conventions
 from ..model.errors import FirstfaultError
 from ..model.events import DEFAULT_CLUSTER
 from ..model.stamps import named_zone
-from ..model.text import suggestion
 from ..rules.patterns import BadPattern, compiled
 from ..streams.limits import Limits
 
 if TYPE_CHECKING:
     from ..connectors.kafka import Kafka
+    from ..correlators.notices import Site
+    from ..model.topology import Topology
     from ..rules.extractor import Extractor
 
-CONFIG_FILE = "firstfault.toml"
-_ENV_PREFIX = "FIRSTFAULT_"
 _BROKER = r"(?:[\w.-]+|\[[0-9a-fA-F:]+\])(?::(\d{1,5}))?"
+_OWN_FIELDS = ("clock", "edge", "pod")
+
+
+class About(NamedTuple):
+    # SPAN takes a unit, and FILE and PATH are relative to the settings file. A switch or a table has none.
+    placeholder: str | None
+    text: str
+    expected: str = "text"
+    # A password has none, since `ps` would show it; nor has a table.
+    has_flag: bool = True
+
+
+_NAME = Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")
+_A_NAME = "letters, digits, dots, dashes and underscores"
+_A_SPAN = "a span such as 90, 30m or 7d, of a second or more"
+_A_COUNT = "a whole number, 1 or more"
+_A_SWITCH = "true or false"
+_Span = Annotated[float, Meta(ge=1, le=1e15)]
+_Count = Annotated[int, Meta(ge=1)]
+
+
+def _secret_file(what: str) -> About:
+    return About("FILE", f"File that holds {what}.")
 
 
 class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
-    rules: list[str] = []
-    timezone: str = "UTC"
-    redact: bool = True
-    grace: Annotated[float, Meta(ge=0, le=86400)] = Limits.grace
-    stall: Annotated[float, Meta(ge=1, le=1e6)] = Limits.stall
-    keep: Annotated[float, Meta(ge=1, le=1e9)] = Limits.keep
-    max_workloads: Annotated[int, Meta(ge=1)] = Limits.max_workloads
-    max_nodes: Annotated[int, Meta(ge=1)] = Limits.max_nodes
-    topics: str = ""
-    fields: str = ""
-    workload_path: str = ""
-    workload_labels: str = ""
-    node_local: bool = False
-    cluster: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")] = DEFAULT_CLUSTER
-    brokers: str = "localhost:9092"
-    prefix: Annotated[str, Meta(pattern=r"^[A-Za-z0-9][A-Za-z0-9._-]{0,199}$")] = "firstfault"
-    partitions: Annotated[int, Meta(ge=1, le=4096)] = 8
-    tls: bool = False
-    tls_ca_file: str | None = None
-    tls_cert_file: str | None = None
-    tls_key_file: str | None = None
-    sasl_mechanism: Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None = None
-    sasl_username: str | None = None
-    sasl_password: str | None = None
-    sasl_password_file: str | None = None
+    rules: Annotated[
+        list[str], About("PATH", "A site's rule pack, or a folder of them. Repeatable.", "a list of paths")
+    ] = []
+    timezone: Annotated[str, About("ZONE", "Zone of stamps that have none: Europe/Berlin, or +02:00.")] = "UTC"
+    redact: Annotated[bool, About(None, "Hide tokens, keys and passwords in log text.", _A_SWITCH)] = True
+    cluster: Annotated[str, _NAME, About("NAME", "Tells this cluster's jobs and nodes from another's.", _A_NAME)] = (
+        DEFAULT_CLUSTER
+    )
+
+    grace: Annotated[
+        float,
+        Meta(ge=0, le=86400),
+        About("SPAN", "How long after a job's end its verdict becomes final.", "a number of seconds from 0 to 86400"),
+    ] = Limits.grace
+    stall: Annotated[_Span, About("SPAN", "The shortest silence that can count as a stall.", _A_SPAN)] = Limits.stall
+    keep: Annotated[_Span, About("SPAN", "How long state outlasts its last evidence.", _A_SPAN)] = Limits.keep
+    max_workloads: Annotated[_Count, About("N", "Most workloads that the workers hold between them.", _A_COUNT)] = (
+        Limits.max_workloads
+    )
+    max_nodes: Annotated[_Count, About("N", "Most nodes that they hold.", _A_COUNT)] = Limits.max_nodes
+
+    topics: Annotated[
+        str, About("KIND=NAME,...", "A site's own topics, each read as syslog, xid, nccl, metrics or scheduler.")
+    ] = ""
+    fields: Annotated[
+        str, About("FIELD=PATH,...", "Where a site's records have a field, such as message=payload.text.")
+    ] = ""
+    workload_path: Annotated[str, About("REGEX", "Finds (?P<workload>...) in the path of a shipped file.")] = ""
+    workload_labels: Annotated[str, About("LABEL,...", "Pod labels that name the workload.")] = ""
+    node_local: Annotated[
+        bool, About(None, "A shipper's host on job output is the node that printed it.", _A_SWITCH)
+    ] = False
+
+    brokers: Annotated[str, About("HOST:PORT,...", "Kafka brokers.")] = "localhost:9092"
+    prefix: Annotated[str, _NAME, About("NAME", "Prefix of topics, consumer groups and Redis keys.", _A_NAME)] = (
+        "firstfault"
+    )
+    partitions: Annotated[
+        int,
+        Meta(ge=1, le=4096),
+        About("N", "Partitions of each topic that has to be created.", "a whole number from 1 to 4096"),
+    ] = 8
+    tls: Annotated[bool, About(None, "Reach Kafka over TLS. Implied by a CA or certificate file.", _A_SWITCH)] = False
+    tls_ca_file: Annotated[str | None, About("FILE", "Certificates to trust, in place of the system's.")] = None
+    tls_cert_file: Annotated[str | None, About("FILE", "Client certificate.")] = None
+    tls_key_file: Annotated[str | None, About("FILE", "The client certificate's key, unencrypted.")] = None
+    sasl_mechanism: Annotated[
+        Literal["PLAIN", "SCRAM-SHA-256", "SCRAM-SHA-512"] | None,
+        About("NAME", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512.", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512"),
+    ] = None
+    sasl_username: Annotated[str | None, About("NAME", "SASL user.")] = None
+    sasl_password: Annotated[str | None, About("TEXT", "SASL password.", has_flag=False)] = None
+    sasl_password_file: Annotated[str | None, _secret_file("the SASL password")] = None
+    redis: Annotated[str | None, About("URL", "Redis, such as redis://localhost:6379.")] = None
+    redis_file: Annotated[str | None, _secret_file("that URL, if it has a password")] = None
+
+    topology: Annotated[str | None, About("FILE", "Slurm's topology.conf, to name switches and blocks.")] = None
+    incident_window: Annotated[
+        _Span, About("SPAN", "How close together failures must be to form an incident.", _A_SPAN)
+    ] = 600.0
+    scheduler: Annotated[
+        Literal["slurm", "kubernetes"], About("NAME", "Whose commands to suggest.", "slurm or kubernetes")
+    ] = "slurm"
+    web_url: Annotated[str | None, About("URL", "Where people reach `serve`; alerts link to it.")] = None
+
+    slack_webhook: Annotated[str | None, About("URL", "Send every failure to this Slack incoming webhook.")] = None
+    slack_webhook_file: Annotated[str | None, _secret_file("that URL")] = None
+    webhook: Annotated[str | None, About("URL", "Post every failure to this address, as JSON.")] = None
+    webhook_file: Annotated[str | None, _secret_file("that URL")] = None
+    webhook_secret: Annotated[str | None, About("TEXT", "Signs those posts.", has_flag=False)] = None
+    webhook_secret_file: Annotated[str | None, _secret_file("the key that signs those posts")] = None
+    max_age: Annotated[_Span, About("SPAN", "An older failure is counted, and not sent.", _A_SPAN)] = 3600.0
+    large_gpus: Annotated[_Count, About("N", "From this size a job pages by default.", _A_COUNT)] = 256
+    heartbeat_url: Annotated[str | None, About("URL", "Fetched each time a canary gets through the pipeline.")] = None
+    heartbeat_url_file: Annotated[str | None, _secret_file("that URL")] = None
+    heartbeat_interval: Annotated[_Span, About("SPAN", "Between canaries.", _A_SPAN)] = 60.0
+    destinations: Annotated[
+        dict[str, dict[str, Any]], About(None, "Where alerts can go.", "tables like [destinations.NAME]", False)
+    ] = {}
+    routes: Annotated[
+        list[dict[str, Any]], About(None, "Which verdicts go where.", "tables like [[routes]]", False)
+    ] = []
+
+    history: Annotated[_Span, About("SPAN", "How long verdicts are kept.", _A_SPAN)] = 30 * 86400.0
+    max_request_mb: Annotated[_Count, About("N", "The largest request to analyse, in MiB.", _A_COUNT)] = 64
+    token: Annotated[str | None, About("TEXT", "Whoever gives it is an operator.", has_flag=False)] = None
+    token_file: Annotated[str | None, _secret_file("the token that makes its bearer an operator")] = None
+    user_header: Annotated[str | None, _NAME, About("NAME", "Header in which a proxy names the user.", _A_NAME)] = None
+    trusted_proxies: Annotated[str, About("NETWORK,...", "Addresses that may send that header.")] = "127.0.0.1,::1"
+    operators: Annotated[str, About("USER,...", "Users who see every job and may correct verdicts.")] = ""
 
     def extractor(self) -> "Extractor":
         from ..rules.extractor import Extractor
@@ -68,15 +151,17 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def conventions(self) -> Conventions:
         fields = dict(_pairs(self.fields, "fields", [each for each in PLAIN_FIELDS if each not in _OWN_FIELDS]))
-        labels = tuple(filter(None, map(str.strip, self.workload_labels.split(","))))
-        return Conventions(fields, _path_pattern(self.workload_path), labels, self.node_local)
+        return Conventions(fields, _path_pattern(self.workload_path), listed(self.workload_labels), self.node_local)
+
+    def secret(self, name: str) -> str | None:
+        """A setting that may be kept in a file."""
+        path = getattr(self, f"{name}_file")
+        return read_secret(Path(path)) if path else getattr(self, name)
 
     def kafka(self) -> "Kafka":
         from ..connectors.kafka import Kafka
 
-        password = self.sasl_password
-        if self.sasl_password_file:
-            password = read_text(Path(self.sasl_password_file)).rstrip("\r\n")
+        password = self.secret("sasl_password")
         if len({bool(self.sasl_mechanism), bool(self.sasl_username), bool(password)}) > 1:
             raise FirstfaultError("SASL needs all three of --sasl-mechanism, --sasl-username and --sasl-password-file.")
         if self.tls_key_file and not self.tls_cert_file:
@@ -85,164 +170,38 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
         topics: dict[str, Any] = {name: kind for kind, name in _pairs(self.topics, "topics", INPUT_TOPICS)}
         return Kafka(brokers=_broker_list(self.brokers), sasl_password=password, site_topics=topics, **copied)
 
+    def layout(self) -> "Topology":
+        from ..connectors.topology import read_topology
+        from ..model.topology import Topology
 
-# Each flag's placeholder and help. There is no flag for the password itself, since `ps` would show it.
-_FLAGS = {
-    "rules": ("PATH", "A site's rule pack, or a folder of them. Repeatable."),
-    "timezone": ("ZONE", "Zone of stamps that have none.  [default: UTC]"),
-    "redact": (None, "Hide tokens, keys and passwords in log text.  [default: on]"),
-    "grace": ("SECONDS", "How long after a job's end its verdict becomes final.  [default: 120]"),
-    "stall": ("SECONDS", "The shortest silence that can count as a stall.  [default: 300]"),
-    "cluster": ("NAME", "Tells this cluster's jobs and nodes from another's.  [default: default]"),
-    "topics": ("KIND=NAME,...", "A site's own topics, each read as syslog, xid, nccl, metrics or scheduler."),
-    "fields": ("FIELD=PATH,...", "Where a site's records have a field, such as message=payload.text."),
-    "workload_path": ("REGEX", "Finds (?P<workload>...) in the path of a shipped file."),
-    "workload_labels": ("LABEL,...", "Pod labels that name the workload."),
-    "node_local": (None, "A shipper's host on job output is the node that printed it."),
-    "keep": ("SECONDS", "How long state outlasts its last evidence.  [default: 86400]"),
-    "max_workloads": ("N", "Most workloads that the workers hold between them.  [default: 300000]"),
-    "max_nodes": ("N", "Most nodes that they hold.  [default: 300000]"),
-    "brokers": ("HOST:PORT,...", "Kafka brokers.  [default: localhost:9092]"),
-    "prefix": ("NAME", "Prefix of topics and consumer groups.  [default: firstfault]"),
-    "partitions": ("N", "Partitions of each topic that has to be created.  [default: 8]"),
-    "tls": (None, "Reach Kafka over TLS. Implied by a CA or certificate file."),
-    "tls_ca_file": ("FILE", "Certificates to trust, in place of the system's."),
-    "tls_cert_file": ("FILE", "Client certificate."),
-    "tls_key_file": ("FILE", "The client certificate's key."),
-    "sasl_mechanism": ("NAME", "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512."),
-    "sasl_username": ("NAME", "SASL user."),
-    "sasl_password_file": ("FILE", "File that holds the SASL password."),
-}
+        return read_topology(Path(self.topology)) if self.topology else Topology()
+
+    def site(self) -> "Site":
+        from ..correlators.notices import Site
+
+        return Site(self.layout(), self.scheduler, self.web_url)
+
+
+ABOUT: dict[str, About] = {name: kind.__metadata__[-1] for name, kind in Settings.__annotations__.items()}
+SECRETS = frozenset(name for name in ABOUT if f"{name}_file" in ABOUT)
+
 READING = ("rules", "timezone", "redact")
 SHIPPERS = ("fields", "workload_path", "workload_labels", "node_local")
 LIMITS = ("grace", "stall", "keep", "max_workloads", "max_nodes")
-KAFKA = tuple(name for name in _FLAGS if name not in (*READING, *SHIPPERS, *LIMITS, "topics", "cluster"))
-_PATHS = ("tls_ca_file", "tls_cert_file", "tls_key_file", "sasl_password_file")
-_SWITCHES = ("redact", "tls", "node_local")
-_OWN_FIELDS = ("clock", "edge", "pod")
-# firstfault.report reads these two.
-_NOT_SETTINGS = ("config", "forward", "workload")
-_EXPECTED = {
-    "grace": "a number of seconds from 0 to 86400",
-    **dict.fromkeys(("keep", "stall"), "a number of seconds, 1 or more"),
-    **dict.fromkeys(("max_workloads", "max_nodes"), "a whole number, 1 or more"),
-    "partitions": "a whole number from 1 to 4096",
-    **dict.fromkeys(("prefix", "cluster"), "letters, digits, dots, dashes and underscores"),
-    "sasl_mechanism": "PLAIN, SCRAM-SHA-256 or SCRAM-SHA-512",
-    "rules": "a list of paths",
-    **dict.fromkeys(_SWITCHES, "true or false"),
-}
-
-Command = Callable[..., None]
+KAFKA = (
+    "brokers", "prefix", "partitions", "tls", "tls_ca_file", "tls_cert_file", "tls_key_file", "sasl_mechanism",
+    "sasl_username", "sasl_password_file",
+)  # fmt: skip
+REDIS = ("redis", "redis_file")
+INCIDENTS = ("topology", "incident_window", "scheduler", "web_url")
 
 
-def with_settings(*names: str) -> Callable[[Command], Command]:
-    """Give a command these settings' flags, and call it with the Settings as its first argument."""
-
-    def decorate(command: Command) -> Command:
-        @functools.wraps(command)
-        def wrapper(config: str | None, **options: Any) -> None:
-            flags = {name: value for name in names if (value := options.pop(name)) not in (None, ())}
-            chosen = _gather(flags, os.environ, config)
-            click.get_current_context().meta["chosen"] = chosen
-            command(Settings(**{name: value for name, (_, value) in chosen.items()}), **options)
-
-        decorated: Command = wrapper
-        decorated = click.option("--config", metavar="FILE", help=f"Settings file.  [default: ./{CONFIG_FILE}]")(
-            decorated
-        )
-        for name in reversed(names):
-            placeholder, text = _FLAGS[name]
-            flag = f"--{name.replace('_', '-')}"
-            flag = flag if placeholder else f"{flag}/--no-{flag[2:]}"
-            kind: dict[str, Any] = {"multiple": True} if name == "rules" else {"default": None}
-            decorated = click.option(flag, name, metavar=placeholder, help=text, **kind)(decorated)
-        return decorated
-
-    return decorate
-
-
-def origin_of(name: str) -> str | None:
-    """The flag, variable or file that set this setting for the running command."""
-    chosen = click.get_current_context().meta["chosen"]
-    return str(chosen[name][0]) if name in chosen else None
-
-
-def as_environment(settings: Settings) -> dict[str, str]:
-    """Variables that give a child process the same settings."""
-    values = {name: value for name, value in msgspec.structs.asdict(settings).items() if value not in (None, [], "")}
-    return {
-        _ENV_PREFIX + name.upper(): os.pathsep.join(value) if isinstance(value, list) else str(value)
-        for name, value in values.items()
-    }
-
-
-def _gather(flags: Mapping[str, Any], environment: Mapping[str, str], config: str | None) -> dict[str, tuple[str, Any]]:
-    """Each setting that was given, with where it came from."""
-    chosen = _from_file(config or environment.get(f"{_ENV_PREFIX}CONFIG")) | _from_environment(environment)
-    chosen |= {
-        name: (f"--{name.replace('_', '-')}", list(value) if name == "rules" else value)
-        for name, value in flags.items()
-    }
-    for name, (origin, value) in chosen.items():
-        if name in _SWITCHES and isinstance(value, str):
-            value = {"yes": "true", "on": "true", "no": "false", "off": "false"}.get(value.lower(), value)
-        try:
-            chosen[name] = origin, getattr(msgspec.convert({name: value}, Settings, strict=False), name)
-        except msgspec.ValidationError:
-            shown = "" if name == "sasl_password" else f", not {value!r}"
-            raise FirstfaultError(f"{origin} must be {_EXPECTED.get(name, 'text')}{shown}.") from None
-    if "timezone" in chosen:
-        named_zone(chosen["timezone"][1])
-    return chosen
-
-
-def _from_environment(environment: Mapping[str, str]) -> dict[str, tuple[str, Any]]:
-    chosen: dict[str, tuple[str, Any]] = {}
-    for variable, value in environment.items():
-        name = variable.removeprefix(_ENV_PREFIX).lower()
-        if not variable.startswith(_ENV_PREFIX) or not value or name in _NOT_SETTINGS:
-            continue
-        if name in Settings.__struct_fields__:
-            chosen[name] = variable, value.split(os.pathsep) if name == "rules" else value
-        # Only near misses are errors: Kubernetes sets FIRSTFAULT_PORT and the like for a service of that name.
-        elif hint := suggestion(name.upper(), map(str.upper, Settings.__struct_fields__), cutoff=0.75):
-            raise FirstfaultError(f"{variable} is not a setting{hint}.")
-    return chosen
-
-
-def _from_file(given: str | None) -> dict[str, tuple[str, Any]]:
-    path = Path(given or CONFIG_FILE)
-    if not given and not path.exists():
-        return {}
-    import tomllib
-
-    try:
-        values = tomllib.loads(read_text(path))
-    except (ValueError, RecursionError) as error:
-        raise FirstfaultError(f"{path} is not valid TOML: {error}.") from None
-    chosen: dict[str, tuple[str, Any]] = {}
-    for name, value in values.items():
-        if name not in Settings.__struct_fields__:
-            raise FirstfaultError(f"{path} has the unknown key {name!r}{suggestion(name, Settings.__struct_fields__)}.")
-        if name in ("brokers", "workload_labels") and isinstance(value, list):
-            value = ",".join(map(str, value))
-        elif name in ("topics", "fields") and isinstance(value, dict):
-            value = ",".join(
-                f"{key}={each}"
-                for key, given in value.items()
-                for each in (given if isinstance(given, list) else [given])
-            )
-        elif name == "rules" and isinstance(value, list | str):
-            value = [str(path.parent / str(each)) for each in ([value] if isinstance(value, str) else value)]
-        elif name in _PATHS and isinstance(value, str):
-            value = str(path.parent / value)
-        chosen[name] = f"{name} in {path}", value
-    return chosen
+def listed(text: str) -> tuple[str, ...]:
+    return tuple(filter(None, map(str.strip, text.split(","))))
 
 
 def _pairs(text: str, setting: str, keys: Sequence[str]) -> Iterator[tuple[str, str]]:
-    for pair in filter(None, map(str.strip, text.split(","))):
+    for pair in listed(text):
         key, _, value = map(str.strip, pair.partition("="))
         if key not in keys or not value:
             raise FirstfaultError(f"{setting} takes KEY=VALUE, where KEY is one of {', '.join(keys)}; not {pair!r}.")

@@ -9,9 +9,10 @@ from ..model.errors import FirstfaultError
 from ..model.names import canonical_host
 from ..model.stamps import named_zone
 from ..model.text import counted, printable
+from .options import with_settings
 from .output import progress_bar, warn
 from .running import run, run_until_stopped
-from .settings import KAFKA, Settings, with_settings
+from .settings import KAFKA, Settings
 
 
 @click.command(short_help="Publish log files to the input topics.")

@@ -16,9 +16,10 @@ from ..simulator.delivery import Mishaps, as_records, delivered, write_files
 from ..simulator.run import Timed
 from ..simulator.world import Scenario, World
 from ..streams.recording import RecordingWriter
+from .options import Command, origin_of, with_settings
 from .output import warn
 from .running import run
-from .settings import KAFKA, Command, Settings, origin_of, with_settings
+from .settings import KAFKA, Settings
 
 _USUAL = Scenario()
 _SHARE = click.FloatRange(0, 1)

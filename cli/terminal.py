@@ -7,11 +7,11 @@ from collections.abc import Iterator
 
 import click
 
+from ..correlators import phrases
 from ..correlators.wording import headline
 from ..model.attribution import Attribution, Finding, Quote
 from ..model.names import fold_hosts
 from ..model.text import printable
-from . import phrases
 
 MAX_SYMPTOMS = 5
 _INDENT = "  "
@@ -31,7 +31,7 @@ def one_line(attribution: Attribution) -> str:
 def _lines(attribution: Attribution) -> Iterator[str]:
     whose = _style(phrases.whose(attribution).upper(), bold=True, fg=_COLOURS.get(attribution.sub_domain, "magenta"))
     yield f"{whose}  {printable(phrases.job_name(attribution))} {phrases.outcome(attribution)}"
-    causes = phrases.causes(attribution)
+    causes = attribution.causes
     for cause in causes:
         yield from (_style(line, bold=True) for line in _wrapped(headline(cause), ""))
         yield _style(printable(", ".join((cause.cause or "", *phrases.devices(cause)))), dim=True)
@@ -63,7 +63,7 @@ def _lines(attribution: Attribution) -> Iterator[str]:
     if attribution.sub_domain != "none":
         yield _heading("What to do")
         yield from _wrapped(attribution.advice.text, _INDENT)
-        for action, nodes in phrases.node_actions(attribution).items():
+        for action, nodes in phrases.node_actions(attribution.advice).items():
             yield from _wrapped(f"{action}: {fold_hosts(nodes)}", _INDENT)
 
 

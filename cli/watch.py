@@ -7,9 +7,10 @@ import click
 from ..model.attribution import Attribution
 from ..model.events import CANARY_CLUSTER
 from .collect import interval_option
+from .options import with_settings
 from .output import RevisionPrinter, Since, json_option
 from .running import run_until_stopped, start_logging
-from .settings import KAFKA, READING, Settings, with_settings
+from .settings import KAFKA, READING, Settings
 
 
 @click.command(short_help="Print attributions as they arrive.")

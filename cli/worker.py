@@ -12,8 +12,9 @@ import click
 
 from ..model.errors import FirstfaultError
 from .main import report
+from .options import as_environment, listening_options, with_settings
 from .running import run, start_logging
-from .settings import KAFKA, LIMITS, READING, SHIPPERS, Settings, as_environment, with_settings
+from .settings import KAFKA, LIMITS, READING, SHIPPERS, Settings
 
 log = logging.getLogger("firstfault")
 
@@ -22,13 +23,7 @@ log = logging.getLogger("firstfault")
 @click.option(
     "--processes", type=click.IntRange(1, 256), default=1, metavar="N", help="Workers to run; each uses one core."
 )
-@click.option(
-    "--port",
-    type=click.IntRange(1, 65000),
-    metavar="N",
-    help="Serve /metrics, /healthz and /readyz; the next process takes N+1.",
-)
-@click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to serve them.")
+@listening_options("Serve /metrics, /healthz and /readyz; the next process takes N+1.")
 @click.option("--parent", type=int, hidden=True)
 @with_settings(*READING, *SHIPPERS, "topics", *LIMITS, *KAFKA)
 def worker(settings: Settings, processes: int, port: int | None, bind: str, parent: int | None) -> None:

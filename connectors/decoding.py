@@ -80,6 +80,12 @@ def read_text(path: Path) -> str:
     return content.decode(_wide_encoding(content) or "utf-8-sig", errors="replace")
 
 
+def read_secret(path: Path) -> str:
+    if secret := read_text(path).strip():
+        return secret
+    raise FirstfaultError(f"{path} is empty.")
+
+
 def _wide_encoding(head: bytes) -> str | None:
     for mark, encoding in _MARKS:
         if head.startswith(mark):

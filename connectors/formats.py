@@ -36,6 +36,10 @@ class Format(Enum):
     DATA = "data"
 
 
+def is_kernel_line(line: str) -> bool:
+    return _KERNEL_LINE.search(line) is not None
+
+
 def format_of(location: str, head: str) -> Format:
     name = PurePosixPath(location).name.lower()
     lines = [line.rstrip("\r") for line in head.split("\n", _SAMPLE_LINES)[:_SAMPLE_LINES] if line.strip()]

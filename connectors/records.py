@@ -84,6 +84,12 @@ _OBJECT = msgspec.json.Decoder(dict[str, Any])
 PLAIN_FIELDS = _Plain.__struct_fields__
 
 
+def plain_record_schema() -> dict[str, Any]:
+    schema: dict[str, Any] = msgspec.json.schema_components([_Plain])[1]["_Plain"]
+    kinds = (["message"], ["metric", "value", "host", "time"], ["state", "workload"])
+    return schema | {"title": "Record", "anyOf": [{"required": names} for names in kinds]}
+
+
 def json_object(text: str) -> dict[str, Any]:
     try:
         return _OBJECT.decode(text)

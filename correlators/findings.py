@@ -78,9 +78,12 @@ def _quotes(sightings: Sequence[Sighting]) -> list[Quote]:
         if len(lines) >= MAX_QUOTES:
             break
     return [
-        Quote(at=as_time(each.at), node=each.node, origin=_origin(each), text=each.seen.text)
+        Quote(
+            at=as_time(each.at), node=each.node, origin=_origin(each), text=each.seen.text,
+            source=SOURCE_NAMES[each.seen.feed], rank=each.rank,
+        )
         for each in lines[:MAX_QUOTES]
-    ]
+    ]  # fmt: skip
 
 
 def _origin(sighting: Sighting) -> str:

@@ -4,9 +4,6 @@ import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from pathlib import PurePosixPath
-from typing import Any
-
-import msgspec
 
 from ..model.attribution import (
     SCHEMA_VERSION,
@@ -25,6 +22,7 @@ from ..rules.ruleset import Ruleset
 from . import wording
 from .attempts import Attempt, cut_attempts
 from .blame import Blame, assign_blame
+from .capping import fit
 from .decision import Decision
 from .findings import SOURCE_NAMES, finding
 from .inference import infer_absences, infer_together
@@ -35,10 +33,6 @@ from .sighting import CONSEQUENCES, Aside, Sighting, chronological, grouped
 from .stalls import STALL_SECONDS, find_stall
 from .survival import Progress, screen_output
 from .timeline import timeline
-
-MAX_ATTRIBUTION_BYTES = 250_000
-MAX_FINDINGS = 20
-MAX_LISTED = 4096
 
 
 @dataclass
@@ -128,7 +122,7 @@ def _verdict(
         # While the job runs, each step would be a new revision.
         progress=None if outcome == "running" else _last_progress(attempt),
     )
-    _fit(attribution)
+    fit(attribution)
     landmarks = [blame.sightings[0].anchor for blame in blames] + [attempt.ended_at, attempt.started_at]
     landmark = next((time for time in landmarks if time is not None), None)
     return Verdict(attribution, attempt.started_at, attempt.until, landmark)
@@ -270,22 +264,3 @@ def _fingerprint(findings: list[Finding], sub_domain: str) -> str:
         for each in findings
     )  # fmt: skip
     return hashlib.sha256(repr((sub_domain, parts)).encode()).hexdigest()[:16]
-
-
-def _fit(attribution: Attribution) -> None:
-    """Cap the lists until the whole fits in one Kafka message of ordinary size."""
-    findings_kept, listed = MAX_FINDINGS, MAX_LISTED
-    while True:
-        root = [attribution.root_cause] if attribution.root_cause else []
-        groups = [attribution.candidates, attribution.symptoms, attribution.interesting]
-        capped: list[tuple[list[Any], int]] = [(group, findings_kept) for group in groups]
-        capped += [(attribution.workload.nodes, listed), (attribution.advice.nodes, listed)]
-        for found in (*root, *(each for group in groups for each in group)):
-            capped += [(found.nodes, listed), (found.ranks, listed), (found.devices, listed)]
-        for items, limit in capped:
-            if len(items) > limit:
-                del items[limit:]
-                attribution.truncated = True
-        if listed == 1 or len(msgspec.json.encode(attribution)) <= MAX_ATTRIBUTION_BYTES:
-            return
-        findings_kept, listed = max(2, findings_kept - 2), max(1, listed // 4)

@@ -33,6 +33,7 @@ class Workload(Struct, kw_only=True):
     node_count: int
     started_at: Time | None
     ended_at: Time | None
+    nodes_folded: str | None = None
 
 
 class Device(Struct, kw_only=True):
@@ -51,6 +52,9 @@ class Quote(Struct, kw_only=True):
     node: str | None
     origin: str
     text: str
+    # As in `coverage.sources`.
+    source: str | None = None
+    rank: int | None = None
 
 
 class Finding(Struct, kw_only=True):
@@ -67,6 +71,9 @@ class Finding(Struct, kw_only=True):
     devices: list[Device]
     details: dict[str, str | int]
     evidence: list[Quote]
+    # The whole of a list that was capped, such as "0-12,14-16383", if that is short enough.
+    nodes_folded: str | None = None
+    ranks_folded: str | None = None
 
 
 class Coverage(Struct, kw_only=True):
@@ -126,6 +133,11 @@ class Attribution(Struct, kw_only=True):
     ruleset: str
     stalled_since: Time | None = None
     progress: LastProgress | None = None
+
+    @property
+    def causes(self) -> list[Finding]:
+        """The root cause, or the rivals for it."""
+        return [self.root_cause] if self.root_cause else self.candidates
 
 
 class NodeReport(Struct, kw_only=True):

@@ -2,6 +2,7 @@
 
 import random
 import time
+import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
 
@@ -12,6 +13,7 @@ from .cluster import Node, Rank
 
 COLLECTIVE_TIMEOUT_SECONDS = 600
 STEPS_BETWEEN_CHECKPOINTS = 20
+_ACCOUNTS = ("language", "vision", "speech")
 
 # An event, and the true time at which it happened.
 Timed = tuple[float, LogLine | JobRecord]
@@ -77,10 +79,11 @@ class Run:
         self.kernel(at, rank.node, f"NVRM: Xid (PCI:{rank.pci}): {code}, {text}")
 
     def scheduler(self, at: float, state: Outcome, reason: str | None = None) -> None:
+        number = zlib.crc32(self.job.encode())
         record = JobRecord(
             workload=self.job, state=state, reason=reason, time=at, clock="exact", attempt=self.attempt,
             started_at=self.start, nodes=",".join(node.name for node in self.nodes), name="pretrain",
-            gpu_count=len(self.ranks),
+            gpu_count=len(self.ranks), user=f"user{number % 7 + 1}", account=_ACCOUNTS[number % len(_ACCOUNTS)],
         )  # fmt: skip
         self.events.append((at, record))
 

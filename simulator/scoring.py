@@ -18,7 +18,7 @@ def score(truths: Iterable[Truth], attributions: Iterable[Attribution]) -> Count
 def grade(truth: Truth, verdict: Attribution | None) -> str:
     if verdict is None:
         return "no verdict"
-    named = [verdict.root_cause] if verdict.root_cause else verdict.candidates
+    named = verdict.causes
     nodes, ranks = ({item for each in named for item in getattr(each, name)} for name in ("nodes", "ranks"))
     hardware_is_sound = all(cause.startswith(("application/", "scheduler/")) for cause in truth.causes)
     if nodes - set(truth.nodes) or (verdict.sub_domain == "hardware" and hardware_is_sound):

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 
 from ..model.events import LogLine, Outcome
+from ..model.topology import Area, Topology
 from . import failures
 from .cluster import Node, Rank, build_nodes
 from .run import Run, Timed, Truth, kernel_line
@@ -88,6 +89,12 @@ class World:
                 if isinstance(event, LogLine) and event.source:
                     event.offset = self._lines_written[event.source] = self._lines_written.get(event.source, 0) + 1
                 yield at, event
+
+    def topology(self) -> Topology:
+        members: dict[Area, set[str]] = {}
+        for node in self._nodes:
+            members.setdefault(Area("switch", f"leaf{node.switch + 1:02}"), set()).add(node.name)
+        return Topology({area: frozenset(nodes) for area, nodes in members.items()}, frozenset(members))
 
     def _arrivals(self, per_second: float, start: float, end: float) -> Iterator[float]:
         while per_second > 0 and (start := start + self._chance.expovariate(per_second)) < end:

@@ -1,5 +1,7 @@
-"""Score verdicts against labelled cases: folders that each hold `logs/` and `expected.json`."""
+"""Labelled cases, folders that each hold `logs/` and `expected.json`: score verdicts against them, and make one."""
 
+import io
+import zipfile
 from collections.abc import Iterator
 from dataclasses import dataclass
 from pathlib import Path
@@ -11,6 +13,7 @@ from msgspec import Meta, Struct
 from ..connectors.decoding import read_text
 from ..connectors.files import LogFiles
 from ..model.attribution import Attribution
+from ..model.correction import Correction
 from ..model.errors import FirstfaultError
 from ..model.events import Outcome
 from ..model.names import canonical_host
@@ -46,6 +49,31 @@ def run_cases(folder: Path, extractor: Extractor) -> Iterator[CaseResult]:
         except FirstfaultError as error:
             grade, said = "error", str(error)
         yield CaseResult(str(path.parent), grade, said, msgspec.json.encode(label).decode())
+
+
+def case_archive(verdict: Attribution, correction: Correction) -> bytes:
+    """A zip file of one case. Its logs are the lines that the verdict quotes, and what it knows of the job."""
+    job, found = verdict.workload, [*verdict.causes, *verdict.symptoms, *verdict.interesting]
+    records: list[dict[str, object]] = []
+    nodes = job.nodes_folded or job.nodes or None
+    if job.started_at:
+        records.append({"workload": job.id, "state": "running", "time": job.started_at, "nodes": nodes})
+    for quote in (quote for each in found for quote in each.evidence if quote.source in ("job", "syslog")):
+        source, _, offset = quote.origin.rpartition(":")
+        place = {"source": source, "offset": int(offset)} if offset.isdecimal() else {"source": quote.origin}
+        whose = {"workload": job.id, "rank": quote.rank} if quote.source == "job" else {}
+        records.append({"message": quote.text, "host": quote.node, "time": quote.at, **whose, **place})
+    if verdict.outcome not in ("running", "unknown") or not records:
+        records.append({"workload": job.id, "state": verdict.outcome, "time": job.ended_at, "nodes": nodes})
+    outcome = [correction.outcome] if correction.outcome else None
+    label = msgspec.to_builtins(_Label([correction.cause], outcome, correction.nodes, correction.ranks))
+    content, name = io.BytesIO(), f"case-{correction.id[:12]}"
+    with zipfile.ZipFile(content, "w", zipfile.ZIP_DEFLATED) as archive:
+        archive.writestr(
+            f"{name}/expected.json", msgspec.json.format(msgspec.json.encode(label | {"why": correction.note}))
+        )
+        archive.writestr(f"{name}/logs/evidence.jsonl", msgspec.json.Encoder().encode_lines(records))
+    return content.getvalue()
 
 
 def _read_label(path: Path) -> _Label:

@@ -2,7 +2,6 @@
 
 import asyncio
 import time
-import uuid
 from collections import Counter
 from collections.abc import AsyncIterator, Sequence
 from dataclasses import dataclass
@@ -17,6 +16,7 @@ from ..model.events import CANARY_CLUSTER, Event, JobRecord, LogLine
 from ..model.names import expand_hosts, fold_hosts
 from ..model.text import counted
 from ..rules.extractor import Extractor
+from .canary import Canary
 from .transfer import ship, watch
 from .triage import Triage
 from .worker import check_partitions
@@ -145,30 +145,18 @@ def _unknown_hosts(events: Sequence[Event]) -> Check:
 
 
 async def _canary(kafka: Kafka, patience: float) -> Check:
-    """Its cause is on one topic and its job on others, so the verdict needs triage and both agents."""
-    name, now = f"canary-{uuid.uuid4().hex[:8]}", time.time()
-    common: dict[str, Any] = {"cluster": CANARY_CLUSTER, "time": now, "clock": "exact"}
-    events: list[Event] = [
-        LogLine(log="node", message="NVRM: Xid (PCI:0000:00:00): 79, GPU has fallen off the bus.", host=name, **common),
-        LogLine(log="job", message="ncclRemoteError: a canary from firstfault doctor", workload=name, **common),
-        JobRecord(workload=name, state="failed", started_at=now - 60, nodes=name, **common),
-    ]
+    canary = Canary()
 
     async def arrival() -> None:
-        async for verdict in watch(kafka, now - 60):
-            if (
-                verdict.workload.id == name
-                and verdict.symptoms
-                and verdict.root_cause
-                and verdict.root_cause.nodes == [name]
-            ):
+        async for verdict in watch(kafka, canary.released_at - 60):
+            if canary.got_through(verdict):
                 return
 
-    await ship(kafka, events, redacting=False)
+    await ship(kafka, canary.events, redacting=False)
     try:
         await asyncio.wait_for(arrival(), patience)
     except TimeoutError:
         return Check(
             "problem", "canary", f"No verdict within {patience:g} s: no worker is running, or the workers are behind."
         )
-    return Check("ok", "canary", f"A made-up failure was attributed in {time.time() - now:.1f} s.")
+    return Check("ok", "canary", f"A made-up failure was attributed in {time.time() - canary.released_at:.1f} s.")

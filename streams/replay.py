@@ -67,5 +67,5 @@ def _attempt(attribution: Attribution) -> tuple[str, str, int, int]:
 
 
 def _gist(attribution: Attribution) -> object:
-    causes = [attribution.root_cause] if attribution.root_cause else attribution.candidates
-    return attribution.outcome, attribution.sub_domain, [(each.cause, each.nodes, each.ranks) for each in causes]
+    causes = [(each.cause, each.nodes, each.ranks) for each in attribution.causes]
+    return attribution.outcome, attribution.sub_domain, causes

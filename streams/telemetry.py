@@ -55,11 +55,13 @@ class Metrics:
 
 
 @contextlib.asynccontextmanager
-async def serving(metrics: Metrics, is_ready: Callable[[], bool], bind: str, port: int) -> AsyncIterator[None]:
-    """Served from the worker's own event loop, so a stuck worker fails its health check."""
+async def serving(
+    registry: CollectorRegistry, is_ready: Callable[[], bool], bind: str, port: int
+) -> AsyncIterator[None]:
+    """Served from the process's own event loop, so a stuck one fails its health check."""
 
     async def scrape(_: web.Request) -> web.Response:
-        return web.Response(body=generate_latest(metrics.registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
+        return web.Response(body=generate_latest(registry), headers={"Content-Type": CONTENT_TYPE_LATEST})
 
     async def health(_: web.Request) -> web.Response:
         return web.Response(text="ok\n")

@@ -3,7 +3,6 @@
 import asyncio
 import contextlib
 import heapq
-import logging
 import time
 from collections.abc import AsyncIterator, Iterable, Sequence
 from itertools import groupby
@@ -21,14 +20,13 @@ from ..model.errors import FirstfaultError
 from ..model.events import Event, LogLine, MetricSample
 from ..model.text import redact
 from ..rules.extractor import shorten_line
+from . import reading
 from .local import last_revisions
 from .recording import Recorded, RecordingWriter
 
 ACKNOWLEDGE_SECONDS = 60
 _HISTORY_SECONDS = 7 * 86400
 _MAX_UNACKNOWLEDGED = 10_000
-
-log = logging.getLogger(__name__)
 
 Outgoing = tuple[Topic, bytes | None, bytes | None, int | None]
 
@@ -90,7 +88,7 @@ async def record(
 ) -> None:
     topics = kafka.input_kinds
     async with kafka.consumer() as consumer:
-        await _start_reading(consumer, partitions, since)
+        await reading.start_reading(consumer, partitions, since)
         ends = await consumer.end_offsets(partitions)
         last_heard = time.monotonic()
         while follow or not all([await consumer.position(each) >= ends[each] for each in partitions]):
@@ -109,17 +107,13 @@ async def record(
 
 async def watch(kafka: Kafka, since: float | None) -> AsyncIterator[Attribution]:
     """Each revision once, though Kafka may deliver it more often."""
-    partitions = (await kafka.ensure_topics(["attributions"]))["attributions"]
     revisions: dict[str, int] = {}
-    async with kafka.consumer() as consumer:
-        await _start_reading(consumer, partitions, since)
-        while True:
-            batches = await consumer.getmany(timeout_ms=1000)
-            for each in heapq.merge(*batches.values(), key=lambda each: each.timestamp):
-                attribution = _attribution(each)
-                if attribution and attribution.revision > revisions.get(attribution.id, -1):
-                    revisions[attribution.id] = attribution.revision
-                    yield attribution
+    async for batch in reading.follow(kafka, ["attributions"], since):
+        for each in batch.records:
+            attribution = reading.decoded(each, Attribution)
+            if attribution and attribution.revision > revisions.get(attribution.id, -1):
+                revisions[attribution.id] = attribution.revision
+                yield attribution
 
 
 async def attempts_of(
@@ -135,12 +129,12 @@ async def attempts_of(
     async def read() -> None:
         partitions = (await kafka.existing_topics(["attributions"])).get("attributions", [])
         async with kafka.consumer() as consumer:
-            await _start_reading(consumer, partitions, time.time() - _HISTORY_SECONDS)
+            await reading.start_reading(consumer, partitions, time.time() - _HISTORY_SECONDS)
             ends, changed, needle = await consumer.end_offsets(partitions), time.monotonic(), msgspec.json.encode(job)
             while True:
                 for batch in (await consumer.getmany(timeout_ms=100)).values():
-                    found = filter(None, (_attribution(each) for each in batch if needle in (each.value or b"")))
-                    for each in found:
+                    found = (reading.decoded(each, Attribution) for each in batch if needle in (each.value or b""))
+                    for each in filter(None, found):
                         if (each.workload.cluster, each.workload.id) == (cluster, job):
                             revisions.append(each)
                             changed = time.monotonic()
@@ -154,23 +148,6 @@ async def attempts_of(
     with contextlib.suppress(TimeoutError):
         await asyncio.wait_for(read(), patience)
     return standing()
-
-
-def _attribution(record: Any) -> Attribution | None:
-    try:
-        return msgspec.json.decode(record.value or b"", type=Attribution)
-    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
-        log.warning("Skipped a record of %s that is not an attribution: %s", record.topic, error)
-        return None
-
-
-async def _start_reading(consumer: Any, partitions: Sequence[Any], since: float | None) -> None:
-    consumer.assign(partitions)
-    if since is not None:
-        ends = await consumer.end_offsets(partitions)
-        found = await consumer.offsets_for_times(dict.fromkeys(partitions, max(0, int(since * 1000))))
-        for partition in partitions:
-            consumer.seek(partition, found[partition].offset if found[partition] else ends[partition])
 
 
 def as_outgoing(event: Event, redacting: bool) -> Outgoing:

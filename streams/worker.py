@@ -64,7 +64,7 @@ async def run_worker(kafka: Kafka, extractor: Extractor, options: WorkerOptions)
         triage = TriageLoop(kafka, Triage(extractor, options.conventions), outbox, metrics)
         metrics.ready.set_function(lambda: agents.ready and triage.ready)
         if options.port is not None:
-            endpoints = serving(metrics, lambda: agents.ready and triage.ready, options.bind, options.port)
+            endpoints = serving(metrics.registry, lambda: agents.ready and triage.ready, options.bind, options.port)
             await resources.enter_async_context(endpoints)
         jobs = [
             stop.wait(),

@@ -6,6 +6,7 @@ import pytest
 from broker import Broker
 from firstfault.rules.extractor import Extractor
 from firstfault.rules.ruleset import load_ruleset
+from servers import Redis
 from support import Pipeline, write_files
 
 
@@ -46,6 +47,13 @@ def broker(tmp_path_factory):
         yield broker
     finally:
         broker.remove()
+
+
+@pytest.fixture
+def redis(tmp_path_factory):
+    server = Redis(tmp_path_factory.mktemp("redis")).start()
+    yield server
+    server.kill()
 
 
 @pytest.fixture

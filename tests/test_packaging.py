@@ -11,7 +11,7 @@ import yaml
 from support import EXAMPLE, ROOT, gist, json_lines
 
 # Each may import only from those before it.
-LAYERS = ["model", "rules", "correlators", "connectors", "streams", "simulator", "cli"]
+LAYERS = ["model", "rules", "correlators", "connectors", "streams", "simulator", "service", "cli"]
 
 
 def call(*command, **options):
@@ -51,19 +51,17 @@ def test_an_installed_copy_works_away_from_the_checkout(checkout, tmp_path, rout
 
 def test_every_package_is_listed():
     listed = tomllib.loads((ROOT / "pyproject.toml").read_text())["tool"]["setuptools"]["packages"]
-    found = [f"firstfault.{path.parent.name}" for path in ROOT.glob("*/__init__.py")]
-    assert (
-        sorted(listed)
-        == sorted(["firstfault", *found])
-        == sorted(["firstfault", *(f"firstfault.{each}" for each in LAYERS)])
-    )
+    assert sorted(path.parent.name for path in ROOT.glob("*/__init__.py")) == sorted(LAYERS)
+    found = [path.parent.relative_to(ROOT).parts for layer in LAYERS for path in (ROOT / layer).rglob("__init__.py")]
+    assert sorted(listed) == sorted(".".join(("firstfault", *parts)) for parts in [(), *found])
 
 
 @pytest.mark.parametrize("layer", LAYERS)
 def test_imports_go_only_downwards(layer):
-    for path in (ROOT / layer).glob("*.py"):
+    for path in (ROOT / layer).rglob("*.py"):
+        depth = len(path.relative_to(ROOT).parts)
         imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
-        assert {node.module.partition(".")[0] for node in imports if node.level == 2} <= set(
+        assert {node.module.partition(".")[0] for node in imports if node.level == depth} <= set(
             LAYERS[: LAYERS.index(layer)]
         ), path
 
@@ -82,5 +80,7 @@ def test_the_compose_file_is_valid_and_every_service_has_a_health_check():
         "kafka",
         "redis",
         "worker",
+        "alert",
+        "serve",
         "shipper",
     }

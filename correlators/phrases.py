@@ -1,10 +1,10 @@
-"""The words that the terminal and Markdown views of a verdict share."""
+"""The words that every view of a verdict shares: terminal, Markdown, alerts and the web page."""
 
 from collections.abc import Iterator
 from datetime import datetime
 
-from ..correlators.wording import headline
-from ..model.attribution import Attribution, Finding
+from ..model.attribution import Advice, Attribution, Finding
+from .wording import headline
 
 _OUTCOMES = {
     "running": "is running",
@@ -49,29 +49,32 @@ def outcome(attribution: Attribution) -> str:
     return "is still running (early verdict)" if early else _OUTCOMES[attribution.outcome]
 
 
-def causes(attribution: Attribution) -> list[Finding]:
-    return [attribution.root_cause] if attribution.root_cause else attribution.candidates
+def gpus(finding: Finding) -> Iterator[str]:
+    for device in finding.devices[:4]:
+        index = None if device.index is None else str(device.index)
+        yield " ".join(filter(None, ("GPU", index, device.pci and f"({device.pci})")))
 
 
 def devices(finding: Finding) -> Iterator[str]:
-    for device in finding.devices[:4]:
-        yield " ".join(
-            filter(None, ("GPU", None if device.index is None else str(device.index), device.pci and f"({device.pci})"))
-        )
+    yield from gpus(finding)
     if "frame" in finding.details:
         yield f"at {finding.details['frame']}"
 
 
+def in_order(attribution: Attribution, max_symptoms: int) -> list[Finding]:
+    """Causal order stands where there are no stamps; the findings that have one go in the order of their stamps."""
+    findings = [*attribution.causes, *attribution.symptoms[:max_symptoms]]
+    dated = [each for each in findings if each.first_at]
+    in_time = iter(sorted(dated, key=lambda each: _clock(each.first_at, "%F %T")))
+    return [next(in_time) if each.first_at else each for each in findings]
+
+
 def timeline(attribution: Attribution, max_symptoms: int) -> Iterator[tuple[str, str]]:
     """From the first fault to the job's end: a time of day, where one is known, and what happened."""
-    findings = [*causes(attribution), *attribution.symptoms[:max_symptoms]]
+    findings = in_order(attribution, max_symptoms)
     if not findings:
         return
-    # Causal order stands where there are no stamps; the findings that have one go in the order of their stamps.
-    in_time = iter(
-        sorted((each for each in findings if each.first_at), key=lambda each: _clock(each.first_at, "%F %T"))
-    )
-    for finding in (next(in_time) if each.first_at else each for each in findings):
+    for finding in findings:
         yield _clock(finding.first_at), headline(finding)
     if (hidden := len(attribution.symptoms) - max_symptoms) > 0:
         yield "", f"and {hidden} more (see --json)"
@@ -80,14 +83,14 @@ def timeline(attribution: Attribution, max_symptoms: int) -> Iterator[tuple[str,
 
 
 def timeline_date(attribution: Attribution) -> str:
-    times = [*(each.first_at for each in (*causes(attribution), *attribution.symptoms)), attribution.workload.ended_at]
+    times = [*(each.first_at for each in (*attribution.causes, *attribution.symptoms)), attribution.workload.ended_at]
     first = next(filter(None, times), None)
     return f" ({first:%Y-%m-%d}, UTC)" if first else ""
 
 
-def node_actions(attribution: Attribution) -> dict[str, list[str]]:
+def node_actions(advice: Advice) -> dict[str, list[str]]:
     actions: dict[str, list[str]] = {}
-    for each in attribution.advice.nodes:
+    for each in advice.nodes:
         actions.setdefault(_ACTIONS[each.action], []).append(each.node)
     return actions
 

@@ -1,0 +1,163 @@
+"""`firstfault alert`"""
+
+import contextlib
+import logging
+import time
+from fnmatch import filter as matching
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import click
+import msgspec
+
+from ..correlators import phrases
+from ..correlators.failures import cause_names, went_wrong
+from ..correlators.routing import Route, routes_to
+from ..model.attribution import Attribution
+from ..model.errors import FirstfaultError
+from ..model.events import CANARY_CLUSTER
+from ..model.text import printable, suggestion
+from .options import listening_options, with_settings
+from .running import run_until_stopped, start_logging
+from .settings import INCIDENTS, KAFKA, REDIS, Settings
+
+if TYPE_CHECKING:
+    from ..streams.alerting import Alerter, AlertPlan
+
+_OWN = (
+    "slack_webhook", "slack_webhook_file", "webhook", "webhook_file", "webhook_secret_file", "max_age", "large_gpus",
+    "heartbeat_url", "heartbeat_url_file", "heartbeat_interval",
+)  # fmt: skip
+
+log = logging.getLogger("firstfault")
+
+
+@click.command(short_help="Tell Slack, a pager or a webhook, once.")
+@click.argument("file", required=False, type=click.Path(path_type=Path))
+@click.option("--dry-run", is_flag=True, help="Print where each verdict would go; send and remember nothing.")
+@listening_options("Serve /metrics, /healthz and /readyz.")
+@with_settings(*_OWN, *INCIDENTS, *REDIS, *KAFKA)
+def alert(settings: Settings, file: Path | None, dry_run: bool, port: int | None, bind: str) -> None:
+    """Send failures to Slack, PagerDuty, Alertmanager or a webhook, until stopped.
+
+    Destinations beyond the two flags, and routes, are set in firstfault.toml. A dry run can read a FILE of
+    verdicts, as `analyze --json` prints them, in place of Kafka; it then takes no account of their age.
+
+    \b
+      firstfault alert --slack-webhook https://hooks.slack.com/services/... --redis redis://localhost
+      firstfault alert --dry-run verdicts.jsonl
+    """
+    if file and not dry_run:
+        raise FirstfaultError("A file of verdicts can be read only with --dry-run.")
+    plan = _plan(settings)
+    if file:
+        _rehearse(plan, file)
+        return
+    start_logging(client_errors=False)
+    run_until_stopped(_rehearse_live(settings, plan) if dry_run else _run(settings, plan, bind, port))
+
+
+async def _run(settings: Settings, plan: "AlertPlan", bind: str, port: int | None) -> None:
+    from ..connectors.alert_memory import AlertMemory
+    from ..connectors.redis_client import connected
+    from ..streams.alerting import Alerter
+    from ..streams.telemetry import serving
+
+    kafka = settings.kafka()
+    await kafka.ensure_topics(["attributions"])
+    async with contextlib.AsyncExitStack() as resources:
+        redis = await resources.enter_async_context(connected(url)) if (url := settings.secret("redis")) else None
+        if redis is None:
+            log.warning("Without --redis, what was sent is remembered only in memory: a restart will send it again.")
+        alerter = Alerter(plan, AlertMemory(redis, settings.prefix, plan.destinations))
+        if port:
+            await resources.enter_async_context(serving(alerter.registry, alerter.caught_up.is_set, bind, port))
+        await alerter.run(kafka)
+
+
+def _forgetful(plan: "AlertPlan") -> "Alerter":
+    from ..connectors.alert_memory import AlertMemory
+    from ..streams.alerting import Alerter
+
+    return Alerter(plan, AlertMemory(None, "", plan.destinations))
+
+
+def _rehearse(plan: "AlertPlan", file: Path) -> None:
+    from ..streams.replay import read_attributions
+
+    plan.max_age = float("inf")
+    alerter, verdicts = _forgetful(plan), read_attributions(file)
+    if not verdicts:
+        raise FirstfaultError(f"{file} holds no verdict.")
+    for verdict in verdicts:
+        alerter.take(verdict, time.time())
+    for verdict in verdicts:
+        click.echo(_line(alerter, verdict))
+
+
+async def _rehearse_live(settings: Settings, plan: "AlertPlan") -> None:
+    alerter, shown = _forgetful(plan), dict[str, str]()
+
+    def show(verdicts: list[Attribution]) -> None:
+        for verdict in {each.id: each for each in verdicts if each.workload.cluster != CANARY_CLUSTER}.values():
+            if (went_wrong(verdict) or verdict.id in shown) and shown.get(verdict.id) != (
+                line := _line(alerter, verdict)
+            ):
+                shown[verdict.id] = line
+                click.echo(line)
+
+    await alerter.read(settings.kafka(), show)
+
+
+def _line(alerter: "Alerter", verdict: Attribution) -> str:
+    what = f"{phrases.job_name(verdict)} {phrases.outcome(verdict)}, {cause_names(verdict)[0]}"
+    return printable(f"{what} -> {alerter.where_to(verdict, time.time())}")
+
+
+def _plan(settings: Settings) -> "AlertPlan":
+    from ..connectors.destinations.base import check_url
+    from ..connectors.destinations.kinds import destination_from
+    from ..streams.alerting import AlertPlan
+
+    tables: dict[str, dict[str, Any]] = {}
+    if url := settings.secret("slack_webhook"):
+        tables["slack_webhook"] = {"type": "slack_webhook", "url": url}
+    if url := settings.secret("webhook"):
+        tables["webhook"] = {"type": "webhook", "url": url, "secret": settings.secret("webhook_secret")}
+    if twice := sorted(tables.keys() & settings.destinations.keys()):
+        raise FirstfaultError(f"The setting {twice[0]} and [destinations.{twice[0]}] share a name; rename the table.")
+    destinations = {name: destination_from(name, table) for name, table in (tables | settings.destinations).items()}
+    if not destinations:
+        raise FirstfaultError("Say where alerts go: --slack-webhook URL, --webhook URL, or [destinations.NAME].")
+    heartbeat_url = settings.secret("heartbeat_url")
+    for name, url in (("--heartbeat-url", heartbeat_url), ("--web-url", settings.web_url)):
+        if url:
+            check_url(url, name)
+    given = [_route(number, table, settings, list(destinations)) for number, table in enumerate(settings.routes, 1)]
+    routes = {
+        name: routes_to(name, given, pages=each.pages, large_gpus=settings.large_gpus)
+        for name, each in destinations.items()
+    }
+    return AlertPlan(
+        destinations, routes, settings.site(), settings.max_age, settings.incident_window, heartbeat_url,
+        settings.heartbeat_interval,
+    )  # fmt: skip
+
+
+def _route(number: int, table: dict[str, Any], settings: Settings, destinations: list[str]) -> Route:
+    """A misspelling would silently page nobody, so every name is checked."""
+    problem = f"Cannot use route {number}"
+    if unknown := next((key for key in table if key not in Route.__struct_fields__), None):
+        raise FirstfaultError(
+            f"{problem}: it has the unknown key {unknown!r}{suggestion(unknown, Route.__struct_fields__)}."
+        )
+    try:
+        route = msgspec.convert({key: [each] if isinstance(each, str) else each for key, each in table.items()}, Route)
+    except msgspec.ValidationError as error:
+        raise FirstfaultError(f"{problem}: {error}.") from None
+    if unknown := next((name for name in route.to if name not in destinations), None):
+        raise FirstfaultError(f"{problem}: there is no destination {unknown!r}{suggestion(unknown, destinations)}.")
+    causes = [*settings.extractor().ruleset.causes, "ambiguous", "unattributed"] if route.cause else []
+    if unknown := next((each for each in route.cause if not matching(causes, each)), None):
+        raise FirstfaultError(f"{problem}: no cause matches {unknown!r}{suggestion(unknown, causes)}.")
+    return route

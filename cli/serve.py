@@ -1,0 +1,81 @@
+"""`firstfault serve`"""
+
+import contextlib
+import logging
+import socket
+from typing import TYPE_CHECKING
+
+import click
+
+from .options import listening_options, origin_of, with_settings
+from .running import run_until_stopped, start_logging
+from .settings import INCIDENTS, KAFKA, READING, REDIS, Settings, listed
+
+if TYPE_CHECKING:
+    from ..service.backend import Backend
+
+DEFAULT_PORT = 8080
+_OWN = ("history", "max_request_mb", "token_file", "user_header", "trusted_proxies", "operators")
+
+log = logging.getLogger("firstfault")
+
+
+@click.command(short_help="Serve the web page and the REST API.")
+@listening_options("The port to listen on.", DEFAULT_PORT)
+@with_settings(*_OWN, *INCIDENTS, *READING, *REDIS, *KAFKA)
+def serve(settings: Settings, port: int, bind: str) -> None:
+    """Serve the web page and the REST API, until stopped.
+
+    By itself it analyses what it is sent. With --redis it also keeps the history of the verdicts in Kafka.
+
+    \b
+      firstfault serve --port 8080
+      firstfault serve --brokers kafka:9092 --redis redis://redis --bind 0.0.0.0 --token-file token
+    """
+    from ..service.app import listen
+
+    backend = backend_for(settings, bind)
+    with listen(bind, port) as listener:
+        start_logging(client_errors=False)
+        if origin_of("brokers") and not settings.secret("redis"):
+            log.warning("Without --redis no history is kept, so the brokers are not used.")
+        run_until_stopped(_run(settings, backend, listener))
+
+
+def backend_for(settings: Settings, bind: str) -> "Backend":
+    from ..service.access import Access
+    from ..service.analyst import Analyst
+    from ..service.backend import Backend
+    from ..service.uploads import Reading
+
+    access = Access(
+        bind, token=settings.secret("token"), user_header=settings.user_header, web_url=settings.web_url,
+        proxies=listed(settings.trusted_proxies), operators=listed(settings.operators),
+    )  # fmt: skip
+    causes = [*sorted(settings.extractor().ruleset.causes), "ambiguous", "unattributed", "none"]
+    analyst = Analyst(Reading(settings.rules, settings.timezone, settings.redact), settings.max_request_mb << 20)
+    return Backend(access, analyst, settings.site(), causes)
+
+
+async def _run(settings: Settings, backend: "Backend", listener: socket.socket) -> None:
+    from ..service import app
+    from ..streams.tasks import until_one_ends
+
+    async with contextlib.AsyncExitStack() as resources:
+        jobs = []
+        if url := settings.secret("redis"):
+            from ..connectors.history_store import RedisStore
+            from ..connectors.redis_client import connected
+            from ..correlators.incidents import Incidents
+            from ..streams.history import History
+            from ..streams.history_feed import TOPICS, HistoryFeed
+
+            kafka, store = (
+                settings.kafka(),
+                RedisStore(await resources.enter_async_context(connected(url)), settings.prefix),
+            )
+            await store.offsets()  # so that a format from a newer release, or a wrong broker, stops it here
+            await kafka.ensure_topics(TOPICS)
+            backend.kept = History(store, Incidents(backend.site.topology, settings.incident_window), settings.history)
+            jobs.append(HistoryFeed(kafka, store, backend.kept).run())
+        await until_one_ends(app.serve(backend, listener), *jobs)

@@ -1,0 +1,157 @@
+"""Slack, by an incoming webhook or by the Web API. Limits: https://api.slack.com/reference/block-kit/blocks"""
+
+import re
+from typing import Any, ClassVar
+
+import aiohttp
+import msgspec
+
+from ...model.errors import FirstfaultError
+from ...model.notice import Notice
+from .base import Destination, Receipt, Refused, Unavailable, check_credential, check_url, cut, request
+
+MAX_HEADER_CHARS = 150
+MAX_SECTION_CHARS = 3000
+MAX_FIELDS = 10
+# Well under Slack's 2,000 for a field and 4,000 for the text of an edit, even when every character is escaped.
+_FIELD_CHARS = 300
+_TEXT_CHARS = 600
+_LINE_CHARS = 400
+_WORTH_RETRYING = (
+    "ratelimited",
+    "rate_limited",
+    "service_unavailable",
+    "fatal_error",
+    "internal_error",
+    "request_timeout",
+)
+_CANNOT_EDIT = ("message_not_found", "cant_update_message", "edit_window_closed")
+
+
+class SlackWebhook(Destination, tag="slack_webhook"):
+    url: str | None = None
+    url_file: str | None = None
+
+    secrets: ClassVar[tuple[str, ...]] = ("url",)
+
+    def check(self) -> None:
+        check_url(self.url, "url")
+
+    async def send(self, http: aiohttp.ClientSession, notice: Notice, receipt: Receipt, *, notifies: bool) -> Receipt:
+        await request(http, self.url, message(notice))
+        return {}
+
+
+class Slack(Destination, tag="slack"):
+    channel: str
+    token: str | None = None
+    token_file: str | None = None
+    url: str = "https://slack.com/api"
+
+    secrets: ClassVar[tuple[str, ...]] = ("token",)
+    edits: ClassVar[bool] = True
+    closes_quietly: ClassVar[bool] = True
+    # Edits are allowed 50 times a minute.
+    seconds_between_sends: ClassVar[float] = 1.2
+
+    def check(self) -> None:
+        check_url(self.url, "url")
+        check_credential(self.token, "token")
+        if not self.channel:
+            raise FirstfaultError("channel is empty")
+
+    async def send(self, http: aiohttp.ClientSession, notice: Notice, receipt: Receipt, *, notifies: bool) -> Receipt:
+        if not receipt or not await self._edit(http, notice, receipt):
+            if not notifies:
+                return receipt
+            posted = await self._call(http, "chat.postMessage", {"channel": self.channel, **message(notice)})
+            return {"channel": str(posted.get("channel")), "ts": str(posted.get("ts")), "type": notice.type}
+        # An edit notifies nobody, so news is also a reply. An incident's mere growth is not.
+        if notifies and not notice.type == receipt["type"] == "incident":
+            reply = {"channel": receipt["channel"], "thread_ts": receipt["ts"], **_fallback(notice)}
+            await self._call(http, "chat.postMessage", reply)
+        return receipt | {"type": notice.type}
+
+    async def _edit(self, http: aiohttp.ClientSession, notice: Notice, receipt: Receipt) -> bool:
+        try:
+            await self._call(
+                http, "chat.update", {"channel": receipt["channel"], "ts": receipt["ts"], **message(notice)}
+            )
+        except Refused as error:
+            if str(error) not in _CANNOT_EDIT:
+                raise
+            return False
+        return True
+
+    async def _call(self, http: aiohttp.ClientSession, method: str, body: dict[str, Any]) -> dict[str, Any]:
+        headers = {"Authorization": f"Bearer {self.token}"}
+        reply = await request(http, f"{self.url.rstrip('/')}/{method}", body, headers)
+        try:
+            answer = msgspec.json.decode(reply.body, type=dict[str, Any])
+        except msgspec.DecodeError:
+            raise Unavailable("the answer is not Slack's") from None
+        if answer.get("ok"):
+            return answer
+        error = cut(str(answer.get("error")), 40)
+        raise Unavailable(error) if error in _WORTH_RETRYING else Refused(error)
+
+
+def message(notice: Notice) -> dict[str, Any]:
+    blocks = [{"type": "header", "text": _plain(notice.title, MAX_HEADER_CHARS)}, _section(notice.summary)]
+    if notice.facts:
+        facts = list(notice.facts.items())[:MAX_FIELDS]
+        fields = [_markup(f"*{name}*\n`{_inert(value, _FIELD_CHARS)}`") for name, value in facts]
+        blocks.append({"type": "section", "fields": fields})
+    if notice.lines:
+        blocks.append(_code([_inert(line, _LINE_CHARS) for line in notice.lines]))
+    if notice.advice:
+        blocks.append(_section(f"What to do: {notice.advice}"))
+    if notice.command:
+        blocks.append(_code([_escaped(notice.command)]))
+    if notice.link:
+        link = _escaped(notice.link).replace("|", "%7C")
+        blocks.append({"type": "section", "text": _markup(f"<{link}|See the whole story>")})
+    return {**_fallback(notice), "blocks": blocks}
+
+
+def _fallback(notice: Notice) -> dict[str, Any]:
+    text = _inert(f"{notice.title}. {notice.summary}", _TEXT_CHARS)
+    return {"text": text, "mrkdwn": False, "parse": "none", "unfurl_links": False, "unfurl_media": False}
+
+
+def _section(text: str) -> dict[str, Any]:
+    return {"type": "section", "text": _plain(text, MAX_SECTION_CHARS)}
+
+
+def _code(lines: list[str]) -> dict[str, Any]:
+    shown = list(lines)
+    while len(shown) > 1 and len("\n".join(shown).encode()) > MAX_SECTION_CHARS - 40:
+        shown.pop()
+    shown += [f"and {len(lines) - len(shown)} more lines"] * (len(shown) < len(lines))
+    return {"type": "section", "text": _markup("```" + "\n".join(shown) + "```")}
+
+
+def _plain(text: str, limit: int) -> dict[str, Any]:
+    return {"type": "plain_text", "text": _within(_disarmed(text), limit) or "-", "emoji": False}
+
+
+def _markup(text: str) -> dict[str, Any]:
+    return {"type": "mrkdwn", "text": text, "verbatim": True}
+
+
+def _inert(text: str, limit: int) -> str:
+    return _within(_disarmed(text).replace("`", "'"), limit)
+
+
+def _within(text: str, limit: int) -> str:
+    """Measured after escaping, and never cut inside an entity."""
+    return re.sub(r"&[a-z]{0,3}…$", "…", cut(_escaped(text), limit))
+
+
+def _disarmed(text: str) -> str:
+    """A zero-width space stops a bare mention or address from becoming live."""
+    return re.sub(r"(@|:(?=//)|\bwww(?=\.))", "\\1\u200b", text)
+
+
+def _escaped(text: str) -> str:
+    return text.replace("&", "&amp;").replace("<", "&lt;").replace(">", "&gt;")

@@ -1,0 +1,46 @@
+"""What an alert says, before a destination dresses it. A generic webhook receives it as it is."""
+
+from typing import Literal
+
+from msgspec import Struct
+
+from .attribution import Attribution, Time
+from .incident import Incident
+
+
+class Notice(Struct, kw_only=True):
+    schema: int = 1
+    type: Literal["failure", "incident", "resolved"]
+    # The same in every notice about one failure, and about the incident that it grows into.
+    key: str
+    cluster: str
+    title: str
+    summary: str
+    at: Time
+    # Cause, Node, GPU, Job and the like, as far as they are known.
+    facts: dict[str, str] = {}
+    advice: str = ""
+    command: str | None = None
+    # Evidence, or an incident's jobs.
+    lines: list[str] = []
+    link: str | None = None
+    attribution: Attribution | None = None
+    incident: Incident | None = None
+
+
+class Thread(Struct, kw_only=True):
+    """What one destination has been told under one key. It is stored, so fields are only added, with defaults."""
+
+    key: str
+    cluster: str
+    title: str
+    members: list[str]
+    # What it was last notified of, and a digest of all that it was last shown.
+    facts: list[str]
+    digest: str
+    is_open: bool
+    is_incident: bool
+    sent_at: float
+    notified: int
+    # Whatever the destination needs to find its message again.
+    receipt: dict[str, str]

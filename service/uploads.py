@@ -1,0 +1,115 @@
+"""Analyse one request's body. This runs in a process of its own, which can be slow or be killed at no one's cost."""
+
+import os
+import resource
+import shutil
+from dataclasses import dataclass
+from pathlib import Path, PurePosixPath
+from typing import Any
+
+import msgspec
+import multipart
+from msgspec import Struct
+
+from ..connectors.decoding import read_text
+from ..connectors.files import LogFiles
+from ..model.attribution import Attribution
+from ..model.errors import FirstfaultError
+from ..model.stamps import named_zone
+from ..model.text import printable
+from ..rules.extractor import Extractor
+from ..rules.ruleset import load_ruleset
+from ..streams.analysis import analyze_files, analyze_records
+
+MAX_FILES = 2000
+MAX_MEMORY_BYTES = 4 << 30
+_MAX_WARNINGS = 100
+
+
+class Analysis(Struct):
+    """One Attribution for each attempt, oldest first, and a sentence for each file or line that was skipped."""
+
+    attributions: list[Attribution]
+    warnings: list[str]
+
+
+class _Records(Struct):
+    records: list[dict[str, Any]]
+
+
+class _Malformed(FirstfaultError):
+    pass
+
+
+@dataclass(frozen=True)
+class Reading:
+    rules: list[str]
+    timezone: str
+    redact: bool
+
+
+def run(folder: Path, content_type: str, reading: Reading, niceness: int) -> None:
+    """Read `folder`/body, and write the answer to a file that is named for its HTTP status."""
+    os.nice(niceness)
+    resource.setrlimit(resource.RLIMIT_DATA, (MAX_MEMORY_BYTES, MAX_MEMORY_BYTES))
+    try:
+        extractor = Extractor(load_ruleset(reading.rules), named_zone(reading.timezone), redacting=reading.redact)
+        status, answer = 200, msgspec.json.encode(_analyse(folder, content_type, extractor))
+    except FirstfaultError as error:
+        status, answer = 400 if isinstance(error, _Malformed) else 422, printable(str(error)).encode()
+    except MemoryError:
+        status, answer = 413, b"Analysing this would take more than %d GiB of memory." % (MAX_MEMORY_BYTES >> 30)
+    (folder / f"answer.{status}").write_bytes(answer)
+
+
+def _analyse(folder: Path, content_type: str, extractor: Extractor) -> Analysis:
+    kind, options = multipart.parse_options_header(content_type)
+    body, files = folder / "body", folder / "upload"
+    with body.open("rb") as stream:
+        start = stream.read(64).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n{")
+    # curl labels whatever it posts as a form, unless told otherwise.
+    if kind.endswith(("/json", "+json")) or start.startswith(b'"records"'):
+        try:
+            records = msgspec.json.decode(read_text(body), type=_Records).records
+        except (msgspec.DecodeError, RecursionError) as error:
+            raise _Malformed(f'The body must be {{"records": [...]}}: {error}.') from None
+        return Analysis(analyze_records(records, extractor), [])
+    files.mkdir()
+    if kind == "multipart/form-data":
+        _save_parts(body, options.get("boundary", ""), files)
+    else:
+        body.rename(files / "upload.log")
+    warnings: list[str] = []
+    os.chdir(folder)  # so that no name in the answer shows where the server keeps its files
+    with LogFiles([files.name], extractor.zone, warn=warnings.append) as logs:
+        return Analysis(analyze_files(logs, extractor), warnings[:_MAX_WARNINGS])
+
+
+def _save_parts(body: Path, boundary: str, folder: Path) -> None:
+    with body.open("rb") as stream:
+        try:
+            parts = multipart.MultipartParser(
+                stream, boundary, part_limit=MAX_FILES, spool_limit=4096, memory_limit=64 << 20
+            )
+            for number, part in enumerate(parts):
+                if part.size:
+                    with _new_file(folder, part.filename or f"{part.name}.log", number).open("xb") as file:
+                        shutil.copyfileobj(part.file, file)
+                part.close()
+        except multipart.ParserLimitReached:
+            raise FirstfaultError(f"Send at most {MAX_FILES:,} files, with short names; or one archive.") from None
+        except (ValueError, LookupError) as error:
+            raise _Malformed(f"The body is not multipart/form-data: {error}.") from None
+    if not any(folder.iterdir()):
+        raise FirstfaultError("The request holds no file, or only empty ones.")
+
+
+def _new_file(folder: Path, given: str, number: int) -> Path:
+    """Folders in a name are kept, since they can name a host; but nothing leads out of `folder`."""
+    words = PurePosixPath(printable(given).replace("\\", "/")).parts[-8:]
+    parts = [word.encode()[-200:].decode(errors="ignore") for word in words if word.strip("./ ")] or ["upload.log"]
+    for path in (folder.joinpath(*parts), folder.joinpath(f"copy {number}", *parts)):
+        if not path.exists() and not any(each.is_file() for each in path.parents):
+            path.parent.mkdir(parents=True, exist_ok=True)
+            return path
+    raise _Malformed(f"Two files are named {given[:80]!r}.")

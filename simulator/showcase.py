@@ -1,0 +1,46 @@
+"""A simulated cluster's last hours, for `demo --web`. The newest verdicts are held back, to arrive one by one."""
+
+import asyncio
+import time
+
+from msgspec.structs import replace
+
+from ..connectors.history_store import MemoryStore
+from ..correlators.failures import happened_at, is_failure
+from ..correlators.incidents import Incidents
+from ..model.attribution import Attribution
+from ..model.topology import Topology
+from ..rules.extractor import Extractor
+from ..streams.history import History
+from ..streams.replay import replay
+from .delivery import as_records
+from .world import Scenario, World
+
+_HOURS = 8
+# Jobs go on for some hours after the last has started.
+_RUN_OUT_HOURS = 3.3
+_HELD_BACK = 6
+_SECONDS_BETWEEN = 10
+
+
+class Showcase:
+    def __init__(self, extractor: Extractor, incident_window: float) -> None:
+        start = time.time() // 60 * 60 - (_HOURS + _RUN_OUT_HOURS) * 3600
+        world = World(Scenario(seed=3, hours=_HOURS, start=start, incidents_per_day=9), lambda _: None)
+        verdicts = replay(as_records(world.events()), extractor, lambda _: None)
+        self._verdicts = sorted(map(_as_if_live, verdicts), key=happened_at)
+        self.topology: Topology = world.topology()
+        self.history = History(MemoryStore(), Incidents(self.topology, incident_window), 30 * 86400)
+
+    async def play(self) -> None:
+        late = [each for each in self._verdicts if is_failure(each)][-_HELD_BACK:]
+        await self.history.add(each for each in self._verdicts if each not in late)
+        self.history.is_ready = True
+        for verdict in late:
+            await asyncio.sleep(_SECONDS_BETWEEN)
+            await self.history.add([verdict])
+        await asyncio.Event().wait()
+
+
+def _as_if_live(verdict: Attribution) -> Attribution:
+    return replace(verdict, revision=int(happened_at(verdict).timestamp() * 1000))

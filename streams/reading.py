@@ -1,0 +1,56 @@
+"""Read what the pipeline publishes. Each reader keeps its own place, and joins no consumer group."""
+
+import heapq
+import logging
+from collections.abc import AsyncGenerator, Mapping, Sequence
+from typing import Any, NamedTuple, TypeVar
+
+import msgspec
+
+from ..connectors.kafka import Kafka
+
+log = logging.getLogger(__name__)
+
+T = TypeVar("T")
+
+
+class Batch(NamedTuple):
+    # In order of time; empty after a second with none.
+    records: list[Any]
+    # Whether all that was there at the start has been read.
+    caught_up: bool
+
+
+async def follow(
+    kafka: Kafka, topics: Sequence[str], since: float | None, offsets: Mapping[tuple[str, int], int] | None = None
+) -> AsyncGenerator[Batch, None]:
+    """From `offsets` where those are known, and else from the time `since`."""
+    partitions = [each for found in (await kafka.ensure_topics(topics)).values() for each in found]
+    async with kafka.consumer() as consumer:
+        await start_reading(consumer, partitions, since)
+        ends = await consumer.end_offsets(partitions)
+        for partition in partitions:
+            # An offset past the end belongs to a topic that has since been made anew.
+            if (offset := (offsets or {}).get(partition)) is not None and offset <= ends[partition]:
+                consumer.seek(partition, offset)
+        while True:
+            batches = await consumer.getmany(timeout_ms=100 if ends else 1000, max_records=2000)
+            ends = {each: end for each, end in ends.items() if await consumer.position(each) < end}
+            yield Batch(list(heapq.merge(*batches.values(), key=lambda each: each.timestamp)), not ends)
+
+
+def decoded(record: Any, kind: type[T]) -> T | None:
+    try:
+        return msgspec.json.decode(record.value or b"", type=kind)
+    except (msgspec.DecodeError, RecursionError, UnicodeError) as error:
+        log.warning("Skipped a record of %s that is no %s: %s", record.topic, kind.__name__, error)
+        return None
+
+
+async def start_reading(consumer: Any, partitions: Sequence[Any], since: float | None) -> None:
+    consumer.assign(partitions)
+    if since is not None:
+        ends = await consumer.end_offsets(partitions)
+        found = await consumer.offsets_for_times(dict.fromkeys(partitions, max(0, int(since * 1000))))
+        for partition in partitions:
+            consumer.seek(partition, found[partition].offset if found[partition] else ends[partition])
