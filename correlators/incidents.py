@@ -154,7 +154,10 @@ class Incidents:
             areas = {cause.partition("/")[0] for cause in causes}.intersection(_SHARED_AREAS)
             nodes = blamed_nodes(verdict)
             leaves = self.topology.leaves_of(nodes)
-            shared: set[Hashable] = {*causes, *areas, *(("node", node) for node in nodes), *leaves}
+            shared: set[Hashable] = {*causes, *areas}
+            # A lost file system shows on every node, and must not swallow a GPU that fails on one of them.
+            if len(nodes) <= MAX_NODES_TO_DRAIN and "storage" not in areas:
+                shared |= {*(("node", node) for node in nodes), *leaves}
             struck = [*nodes, *(leaves if areas else ())]
             return shared | {("struck", each) for each in struck}, shared | {("used", each) for each in struck}
         job, shared = verdict.workload, set()

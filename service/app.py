@@ -6,7 +6,6 @@ import functools
 import logging
 import socket
 from collections.abc import Iterator
-from importlib.metadata import version
 from typing import Any
 
 import uvicorn
@@ -14,7 +13,6 @@ from litestar import Litestar, Request, Response, get
 from litestar.datastructures import MutableScopeHeaders
 from litestar.di import Provide
 from litestar.handlers import BaseRouteHandler
-from litestar.openapi import OpenAPIConfig
 from litestar.types import Message, Scope
 
 from ..model.errors import FirstfaultError
@@ -60,26 +58,18 @@ def build(backend: Backend) -> Litestar:
     async def describe() -> Response[dict[str, Any]]:
         return Response(described())
 
-    app = Litestar(
+    dependencies = {"backend": Provide(provide_backend), "viewer": Provide(provide_viewer)}
+    described = functools.cache(lambda: openapi.document(dependencies, backend.causes))
+    return Litestar(
         [api.router, views.router, health, readiness, describe],
         guards=[guard],
-        dependencies={"backend": Provide(provide_backend), "viewer": Provide(provide_viewer)},
+        dependencies=dependencies,
         exception_handlers={Exception: problems.respond},
         before_send=[_add_headers],
         request_max_body_size=MAX_BODY_BYTES,
-        # With no page of its own, which would fetch scripts from elsewhere.
-        openapi_config=OpenAPIConfig(
-            "firstfault",
-            version("firstfault"),
-            use_handler_docstrings=True,
-            render_plugins=[],
-            enabled_endpoints=set(),
-            path="/.litestar",
-        ),
+        openapi_config=None,  # its pages would fetch scripts from elsewhere
         logging_config=None,
     )
-    described = functools.cache(lambda: openapi.document(app, backend.causes))
-    return app
 
 
 async def _add_headers(message: Message, scope: Scope) -> None:

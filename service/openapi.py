@@ -1,18 +1,24 @@
 """Complete the OpenAPI document that Litestar makes from the handlers' types."""
 
 from collections.abc import Collection
+from importlib.metadata import version
 from typing import Any
 
 import msgspec
 from litestar import Litestar
+from litestar.openapi import OpenAPIConfig
+from litestar.types import Dependencies
 
 from ..connectors.records import plain_record_schema
+from . import api
 from .problems import MEDIA_TYPE, Problem
 
 _FILE = {"type": "string", "contentMediaType": "application/octet-stream", "format": "binary"}
 
 
-def document(app: Litestar, causes: Collection[str]) -> dict[str, Any]:
+def document(dependencies: Dependencies, causes: Collection[str]) -> dict[str, Any]:
+    config = OpenAPIConfig("firstfault", version("firstfault"), use_handler_docstrings=True)
+    app = Litestar([api.router], dependencies=dependencies, openapi_config=config, logging_config=None)
     whole: dict[str, Any] = msgspec.json.decode(msgspec.json.encode(app.openapi_schema.to_schema()))
     schemas = whole["components"]["schemas"]
     schemas |= msgspec.json.schema_components([Problem])[1] | {"Record": plain_record_schema()}

@@ -32,6 +32,11 @@ class Step:
     # For each lane, whether it happened there.
     marks: list[bool]
 
+    @property
+    def is_unplaced(self) -> bool:
+        """Ranks reported it, and the logs do not say on which nodes they ran."""
+        return bool(self.finding and self.finding.rank_count) and not any(self.marks)
+
 
 @dataclass
 class Story:
