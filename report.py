@@ -26,6 +26,7 @@ _TICK_SECONDS = 0.25
 # Any rank's step is the whole job's, so all but the first report seldom.
 _STEP_SECONDS, _OTHER_RANKS_STEP_SECONDS = 1.0, 60.0
 _FIRST_IDLE_SECONDS, _LONGEST_IDLE_SECONDS = 5.0, 60.0
+_FEWEST_TIMED_STEPS, _TIMING_SECONDS = 10, 60.0
 _SHARED_SOURCE = "firstfault.report"
 
 _reporter: _Reporter | None = None
@@ -45,10 +46,15 @@ def install(address: str | None = None, *, workload: str | None = None) -> None:
         return
 
 
-def progress(step: int | None = None) -> None:
-    """Call it after each training step."""
+def progress(step: int | None = None, *, seconds: float | None = None, stage: int | None = None) -> None:
+    """Call it after each training step.
+
+    To find stragglers, give the `seconds` that this rank computed, without its waits, and its pipeline `stage`.
+    """
     if reporter := _own_reporter():
         reporter.step(step)
+        if isinstance(seconds, float | int) and 0 <= seconds < 1e6:
+            reporter.time_step(seconds, stage)
 
 
 def checkpoint(step: int | None = None) -> _Pause:
@@ -108,7 +114,8 @@ class _Reporter:
         self.pid, self.address, self.identity = os.getpid(), address, _identity(workload)
         self._waiting: deque[dict[str, Any]] = deque(maxlen=_MAX_WAITING_RECORDS)
         self._waits: deque[float] = deque(maxlen=32)
-        self._stepped = self._reported = self._idle_reported = 0.0
+        self._computed: deque[float] = deque(maxlen=50)
+        self._timed = self._stepped = self._reported = self._idle_reported = 0.0
         self._unreported: tuple[float, object] | None = None
         self._thread = threading.get_ident()
         self._wake, self._tried = threading.Event(), threading.Event()
@@ -135,6 +142,14 @@ class _Reporter:
         if self._stepped:
             self._waits.append(now - self._stepped)
         self._stepped, self._unreported = now, (now, _step_number(number))
+
+    def time_step(self, seconds: float, stage: object) -> None:
+        self._computed.append(seconds)
+        if len(self._computed) >= _FEWEST_TIMED_STEPS and self._stepped - self._timed >= _TIMING_SECONDS:
+            self._timed, times = self._stepped, sorted(round(each * 1e6) for each in self._computed)
+            middle, quartile = times[len(times) // 2], times[len(times) // 4]
+            suffix = "" if _step_number(stage) is None else f", stage {stage}"
+            self._note(f"firstfault: {len(times)} steps computed in {middle} us, lower quartile {quartile} us{suffix}")
 
     def pause(self, message: str) -> None:
         self._report_step()

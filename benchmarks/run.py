@@ -10,10 +10,22 @@ from pathlib import Path
 
 import accuracy
 import files
+import fleet
 import live
 from broker import Broker
 
-OFFLINE = {each.__name__: each for each in (files.small, files.nvrx, files.large, accuracy.simulated)}
+OFFLINE = {
+    each.__name__: each
+    for each in (
+        files.small,
+        files.nvrx,
+        files.large,
+        accuracy.simulated,
+        fleet.goodput,
+        fleet.big_report,
+        fleet.weak_nodes,
+    )
+}
 LIVE = {each.__name__: each for each in (live.throughput, live.latency, live.storms, live.repeats, live.short_jobs)}
 
 

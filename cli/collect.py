@@ -76,20 +76,25 @@ def kubernetes(settings: Settings, kubeconfig: str | None, namespace: str | None
     "--url", default="http://localhost:9090", show_default=True, metavar="URL", help="Of the Prometheus server."
 )
 @click.option("--token-file", type=click.Path(path_type=Path), metavar="FILE", help="Holds a bearer token.")
+@click.option("--power", is_flag=True, help="Also each GPU's draw, for `fleet power`. It changes at every scrape.")
 @interval_option(15, "Between rounds of queries.")
 @_state_option
 @with_settings("rules", *_COMMON)
-def prometheus(settings: Settings, url: str, token_file: Path | None, interval: float, state: Path | None) -> None:
+def prometheus(
+    settings: Settings, url: str, token_file: Path | None, power: bool, interval: float, state: Path | None
+) -> None:
     """Publish the samples of the series that the rules use.
 
     \b
       firstfault collect prometheus --url http://prometheus:9090 --brokers kafka:9092
     """
     from ..connectors.prometheus import PrometheusCollector
+    from ..correlators.power import DRAW
 
     if not url.startswith(("http://", "https://")):
         raise FirstfaultError("--url must begin with http:// or https://.")
     metrics = {name for rule in settings.extractor().ruleset.rules for name in rule.metric}
+    metrics |= {DRAW} if power else set()
     token = read_text(token_file).strip() if token_file else None
     collector = PrometheusCollector(url, token, metrics, state or _usual_state(settings, "prometheus"), interval)
     _publish(settings, collector.batches())

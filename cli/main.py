@@ -19,6 +19,7 @@ _MODULES = {
     "watch": "watch",
     "alert": "alert",
     "serve": "serve",
+    "fleet": "fleet",
     "collect": "collect",
     "advise": "advise",
     "record": "recordings",

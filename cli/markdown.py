@@ -37,8 +37,9 @@ def _lines(attribution: Attribution) -> Iterator[str]:
     if attribution.reasons:
         yield "\n### Why\n"
         yield from (f"- {_text(reason)}" for reason in attribution.reasons)
-    if attribution.interesting:
+    if (notes := list(phrases.side_notes(attribution))) or attribution.interesting:
         yield "\n### Also seen\n"
+        yield from (f"- {_text(note)}" for note in notes)
         yield from (f"- {_text(headline(each))}" for each in attribution.interesting[:5])
     if attribution.sub_domain != "none":
         # Advice comes from rules, so its backticks are meant.

@@ -64,7 +64,13 @@ def default_of(name: str) -> str:
     value = getattr(Settings(), name)
     if isinstance(value, bool):
         return "on" if value else ""
-    return write_span(value) if ABOUT[name].placeholder == "SPAN" else str(value or "")
+    return (
+        write_span(value)
+        if ABOUT[name].placeholder == "SPAN"
+        else f"{value:g}"
+        if isinstance(value, float)
+        else str(value or "")
+    )
 
 
 def origin_of(name: str) -> str | None:
@@ -79,7 +85,7 @@ def as_environment(settings: Settings) -> dict[str, str]:
     return {
         _ENV_PREFIX + name.upper(): os.pathsep.join(value) if isinstance(value, list) else str(value)
         for name, value in values
-        if value not in (None, [], "") and (ABOUT[name].placeholder or ABOUT[name].has_flag)
+        if value not in (None, [], "", {}) and (ABOUT[name].placeholder or ABOUT[name].has_flag)
     }
 
 

@@ -13,12 +13,18 @@ from ..connectors.shipper_logs import PATH_FIELDS, Conventions
 from ..model.errors import FirstfaultError
 from ..model.events import DEFAULT_CLUSTER
 from ..model.stamps import named_zone
+from ..model.text import suggestion
 from ..rules.patterns import BadPattern, compiled
 from ..streams.limits import Limits
 
 if TYPE_CHECKING:
     from ..connectors.kafka import Kafka
+    from ..correlators.domains import Racks
+    from ..correlators.goodput import Books
+    from ..correlators.health import Fleet
     from ..correlators.notices import Site
+    from ..model.correction import Correction
+    from ..model.health import Mark
     from ..model.topology import Topology
     from ..rules.extractor import Extractor
 
@@ -42,6 +48,8 @@ _A_COUNT = "a whole number, 1 or more"
 _A_SWITCH = "true or false"
 _Span = Annotated[float, Meta(ge=1, le=1e15)]
 _Count = Annotated[int, Meta(ge=1)]
+_A_PERCENT = "a number from 0 to 100"
+_Percent = Annotated[float, Meta(ge=0, le=100)]
 
 
 def _secret_file(what: str) -> About:
@@ -114,6 +122,19 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
     ] = "slurm"
     web_url: Annotated[str | None, About("URL", "Where people reach `serve`; alerts link to it.")] = None
 
+    rack_gpus: Annotated[
+        int, Meta(ge=4, le=4096), About("N", "GPUs in an NVLink domain.", "a whole number from 4 to 4096")
+    ] = 72
+    working_gpus: Annotated[_Count, About("N", "Those of them that a job uses; the rest are spare.", _A_COUNT)] = 64
+    spare_racks_percent: Annotated[_Percent, About("N", "Spare racks for 100 working ones.", _A_PERCENT)] = 2.0
+    max_flagged_percent: Annotated[
+        _Percent, About("N", "At most this share of the nodes is suspect or faulty.", _A_PERCENT)
+    ] = 10.0
+    owners: Annotated[
+        dict[str, str],
+        About(None, "The team or vendor that owns each cause.", 'a table like "gpu/*" = "vendor"', False),
+    ] = {}
+
     slack_webhook: Annotated[str | None, About("URL", "Send every failure to this Slack incoming webhook.")] = None
     slack_webhook_file: Annotated[str | None, _secret_file("that URL")] = None
     webhook: Annotated[str | None, About("URL", "Post every failure to this address, as JSON.")] = None
@@ -176,6 +197,33 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
 
         return read_topology(Path(self.topology)) if self.topology else Topology()
 
+    def racks(self) -> "Racks":
+        from ..correlators.domains import Racks
+
+        if self.working_gpus > self.rack_gpus:
+            raise FirstfaultError(f"--working-gpus is more than the {self.rack_gpus} of --rack-gpus.")
+        return Racks(self.rack_gpus, self.working_gpus, self.spare_racks_percent)
+
+    def fleet(self) -> "Fleet":
+        from ..correlators.health import Fleet
+
+        return Fleet(self.layout(), self.racks(), self.max_flagged_percent, self.cluster)
+
+    def books(self, marks: Sequence["Mark"] = (), corrections: Sequence["Correction"] = ()) -> "Books":
+        from fnmatch import filter as matching
+
+        from ..correlators.goodput import Books
+        from ..correlators.health import domains_by_node
+        from ..rules.ruleset import load_ruleset
+
+        causes = load_ruleset(self.rules).causes
+        names = [*causes, *(each.partition("/")[0] for each in causes), "ambiguous", "unattributed"]
+        if unknown := next((each for each in self.owners if not matching(names, each)), None):
+            raise FirstfaultError(f"In [owners], no cause matches {unknown!r}{suggestion(unknown, names)}.")
+        newest = {each.attribution: each for each in sorted(corrections, key=lambda each: each.at)}
+        usual = {name: each.advice.owner or None for name, each in causes.items()}
+        return Books(self.owners, domains_by_node(marks, self.fleet()), newest, usual)
+
     def site(self) -> "Site":
         from ..correlators.notices import Site
 
@@ -193,6 +241,8 @@ KAFKA = (
     "sasl_username", "sasl_password_file",
 )  # fmt: skip
 REDIS = ("redis", "redis_file")
+RACKS = ("rack_gpus", "working_gpus", "spare_racks_percent")
+FLEET = ("topology", "cluster", *RACKS, "max_flagged_percent")
 INCIDENTS = ("topology", "incident_window", "scheduler", "web_url")
 
 

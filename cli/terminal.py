@@ -57,8 +57,9 @@ def _lines(attribution: Attribution) -> Iterator[str]:
     if attribution.reasons:
         yield _heading("Why")
         yield from (line for reason in attribution.reasons[:4] for line in _wrapped(reason, f"{_INDENT}- "))
-    if attribution.interesting:
+    if (notes := list(phrases.side_notes(attribution))) or attribution.interesting:
         yield _heading("Also seen")
+        yield from (line for note in notes for line in _wrapped(note, f"{_INDENT}- "))
         yield from (line for each in attribution.interesting[:3] for line in _also_seen(each))
     if attribution.sub_domain != "none":
         yield _heading("What to do")

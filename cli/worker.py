@@ -14,7 +14,7 @@ from ..model.errors import FirstfaultError
 from .main import report
 from .options import as_environment, listening_options, with_settings
 from .running import run, start_logging
-from .settings import KAFKA, LIMITS, READING, SHIPPERS, Settings
+from .settings import FLEET, KAFKA, LIMITS, READING, SHIPPERS, Settings
 
 log = logging.getLogger("firstfault")
 
@@ -25,7 +25,7 @@ log = logging.getLogger("firstfault")
 )
 @listening_options("Serve /metrics, /healthz and /readyz; the next process takes N+1.")
 @click.option("--parent", type=int, hidden=True)
-@with_settings(*READING, *SHIPPERS, "topics", *LIMITS, *KAFKA)
+@with_settings(*READING, *SHIPPERS, "topics", *LIMITS, *FLEET, *KAFKA)
 def worker(settings: Settings, processes: int, port: int | None, bind: str, parent: int | None) -> None:
     """Run the live pipeline, creating any topic that is missing. Workers on more machines just join in.
 
@@ -41,7 +41,7 @@ def worker(settings: Settings, processes: int, port: int | None, bind: str, pare
     from ..streams.worker import WorkerOptions, run_worker
 
     kafka, extractor = settings.kafka(), settings.extractor()
-    options = WorkerOptions(settings.limits(), settings.conventions(), bind, port, parent)
+    options = WorkerOptions(settings.limits(), settings.conventions(), settings.fleet(), bind, port, parent)
     start_logging()
     gc.freeze()
     # While a large job is judged on its thread, the event loop waits this long after each system call.
@@ -68,6 +68,7 @@ def _run_several(settings: Settings, count: int, port: int | None, bind: str) ->
     """When one stops, so do the others, and whatever supervises this command sees its status."""
     settings.extractor()  # so that a bad pack, setting or broker is reported once
     settings.conventions()
+    settings.fleet()
     run(settings.kafka().ensure_topics())
     command = [sys.executable, "-P", "-m", "firstfault", "worker", "--parent", str(os.getpid()), "--bind", bind]
     children = [

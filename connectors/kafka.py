@@ -36,6 +36,7 @@ _TOPIC_SETTINGS: dict[str, dict[str, str]] = {
     **{name: {} for name in (*INPUT_TOPICS, *AGENT_TOPICS, "dead-letters", "nodes")},
     **dict.fromkeys(AGENT_TOPICS.values(), _STATE),
     "attributions": {"retention.ms": str(30 * _DAY_MS)},
+    "marks": {"cleanup.policy": "compact,delete", "retention.ms": str(60 * _DAY_MS)},
     "corrections": {"cleanup.policy": "compact"},
 }
 ALL_TOPICS = tuple(_TOPIC_SETTINGS)

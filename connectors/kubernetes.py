@@ -27,6 +27,7 @@ _SAVE_SECONDS = 3.0
 _WATCH_SECONDS = 240
 _RETRY_SECONDS = 1
 _PAGE = 500
+_CLIQUE_LABEL = "nvidia.com/gpu.clique"
 # A controller that restarts a workload deletes its pods before it makes new ones.
 _REMEMBER_SECONDS = 3600.0
 _OLD_RUNS_KEPT = 200
@@ -49,7 +50,8 @@ class _Workload(Struct):
     said: set[int] = set()
 
 
-class _State(Struct):
+class _State(Struct, kw_only=True):
+    cliques: dict[str, str] = {}
     versions: dict[str, str] = {}
     workloads: dict[str, _Workload] = {}
     leaders: dict[str, str] = {}
@@ -222,6 +224,10 @@ class KubernetesCollector:
                 troubles["NotReady"] = at, f"node condition NotReady: {why}"
             elif each["status"] == "True" and each["type"].endswith(("Pressure", "Unavailable", "Problem", "Deadlock")):
                 troubles[each["type"]] = at, f"node condition {each['type']}: {why}"
+        clique = (node["metadata"].get("labels") or {}).get(_CLIQUE_LABEL)
+        if clique and state.cliques.get(host) != clique:
+            state.cliques[host], words = clique, f"firstfault: node label {_CLIQUE_LABEL}={clique}"
+            yield LogLine(log="node", message=words, time=now, clock="exact", host=host, source="kubernetes")
         for name in troubles.keys() - state.conditions.pop(host, []):
             at, words = troubles[name]
             yield LogLine(

@@ -20,13 +20,14 @@ def fit(attribution: Attribution) -> None:
         root = [attribution.root_cause] if attribution.root_cause else []
         groups = [attribution.candidates, attribution.symptoms, attribution.interesting]
         capped: list[tuple[list[Any], int]] = [(group, findings_kept) for group in groups]
+        root += [each.root_cause for each in attribution.lost_replicas if each.root_cause]
         capped += [(attribution.workload.nodes, listed), (attribution.advice.nodes, listed)]
         _fold_nodes(attribution.workload, listed)
         for found in (*root, *(each for group in groups for each in group[:findings_kept])):
             _fold_nodes(found, listed)
             if found.rank_count == len(found.ranks) > listed:
                 found.ranks_folded = _if_short(fold_numbers(found.ranks))
-            capped += [(found.nodes, listed), (found.ranks, listed), (found.devices, listed)]
+            capped += [(found.evidence, listed), (found.nodes, listed), (found.ranks, listed), (found.devices, listed)]
         for items, limit in capped:
             if len(items) > limit:
                 del items[limit:]

@@ -1,6 +1,7 @@
 """Evidence is a set: whatever the order, batching or repetition of what is added, it holds the same observations."""
 
 from collections.abc import Hashable, Iterable, Iterator
+from itertools import pairwise
 
 from ..model.observation import Observation
 
@@ -11,7 +12,9 @@ NEWEST_KEPT = 32
 STRETCHES_KEPT = 24
 SLOT_SECONDS = 10
 SLOTS_PER_STRETCH = 60
-_PRUNE_AT = 2 * (FIRST_KEPT + NEWEST_KEPT + STRETCHES_KEPT)
+RESTARTS_KEPT = 32
+_PRUNE_AT = 2 * (FIRST_KEPT + NEWEST_KEPT + STRETCHES_KEPT + RESTARTS_KEPT)
+_REPLICA_FIELDS = ("replica", "life", "member")
 _UNDATED = -1
 _DEVICE_FIELDS = frozenset(("pci", "device", "gpu"))
 
@@ -35,7 +38,7 @@ class Evidence:
         if isinstance(series, Observation):
             if series == observation:
                 return False
-            if observation.meaning.role == "heartbeat":  # only the newest matters
+            if observation.meaning.role in ("heartbeat", "timing"):  # only the newest matters
                 if is_newer := _displaces(observation, series):
                     self._series[key] = observation
                 return is_newer
@@ -63,6 +66,8 @@ class Evidence:
 
 
 def _series_key(seen: Observation) -> Hashable:
+    if "replica" in seen.fields:
+        return seen.meaning, seen.source, seen.host, seen.task, *(seen.fields.get(each) for each in _REPLICA_FIELDS)
     if seen.meaning.role in ("progress", "pause"):  # any rank's progress is the whole job's
         return seen.meaning, seen.source, seen.attempt, seen.launch
     # A node's log names whichever process was nearby, so there a pid does not make a new place.
@@ -98,15 +103,35 @@ def _slot(seen: Observation) -> _Slot:
 def _displaces(new: Observation, held: Observation) -> bool:
     ours = new.at or 0, new.offset, new.text, new.clock, new.pid or 0, new.uptime or 0
     theirs = held.at or 0, held.offset, held.text, held.clock, held.pid or 0, held.uptime or 0
-    return ours > theirs if new.meaning.role in ("progress", "pause", "heartbeat") else ours < theirs
+    return ours > theirs if new.meaning.role in ("progress", "pause", "heartbeat", "timing") else ours < theirs
 
 
 def _prune(series: dict[_Slot, Observation]) -> None:
+    if "replica" in next(iter(series.values())).fields:  # every rank logs these, and only the span matters
+        for slot in sorted(series)[1:-1]:
+            del series[slot]
     if len(series) <= FIRST_KEPT + NEWEST_KEPT:
         return
     slots = sorted(series)
     first_of_stretch = {slot[0] // SLOTS_PER_STRETCH: slot for slot in reversed(slots)}
     kept = {*slots[:FIRST_KEPT], *slots[-NEWEST_KEPT:], *list(first_of_stretch.values())[:STRETCHES_KEPT]}
+    kept.update(_around_restarts(series, slots))
     for slot in slots:
         if slot not in kept:
             del series[slot]
+
+
+def _around_restarts(series: dict[_Slot, Observation], slots: list[_Slot]) -> list[_Slot]:
+    """The steps or checkpoints on either side of a break: where the count went back, or time passed without it."""
+    steps = [
+        (slot, each.at or 0, step)
+        for slot in slots
+        if (step := (each := series[slot]).number_field("step")) is not None
+    ]
+    moves = [
+        (one, other, later - then, after - before) for (one, then, before), (other, later, after) in pairwise(steps)
+    ]
+    rates = sorted(seconds / count for _, _, seconds, count in moves if count > 0)
+    rate = rates[len(rates) // 2] if rates else 0
+    breaks = [(one, other) for one, other, seconds, count in moves if count < 0 or 0.8 * seconds - count * rate > 30]
+    return [slot for pair in breaks[-RESTARTS_KEPT:] for slot in pair]

@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterable
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from pathlib import PurePosixPath
 
 from ..model.attribution import (
@@ -12,6 +13,7 @@ from ..model.attribution import (
     Coverage,
     Finding,
     LastProgress,
+    LostReplica,
     SubDomain,
     Workload,
     as_time,
@@ -24,13 +26,17 @@ from .attempts import Attempt, cut_attempts
 from .blame import Blame, assign_blame
 from .capping import fit
 from .decision import Decision
+from .domains import domain_of, names_domain, with_recovery
 from .findings import SOURCE_NAMES, finding
+from .gpu_hours import add_gpu_hours
 from .inference import infer_absences, infer_together
 from .joining import join_lines
 from .node_scope import screen_nodes
 from .outcome import STOPPED, is_preamble, is_specific, outcome_of
+from .replicas import Life, take_out_losses
 from .sighting import CONSEQUENCES, Aside, Sighting, chronological, grouped
 from .stalls import STALL_SECONDS, find_stall
+from .stragglers import find_stragglers
 from .survival import Progress, screen_output
 from .timeline import timeline
 
@@ -59,9 +65,41 @@ def judge(
     events: list[Observation] = []
     signs: list[Observation] = []
     for seen in evidence:
-        (signs if seen.meaning.role in ("pause", "heartbeat") else events).append(seen)
-    attempts = cut_attempts(join_lines(timeline(events)))
-    return [_verdict(cluster, workload, attempt, ruleset, abandoned, signs, stall) for attempt in attempts]
+        (signs if seen.meaning.role in ("pause", "heartbeat", "timing") else events).append(seen)
+    sightings, lost = take_out_losses(join_lines(timeline(events)))
+    attempts = cut_attempts(sightings)
+    verdicts = [_verdict(cluster, workload, attempt, ruleset, abandoned, signs, stall) for attempt in attempts]
+    for life in lost:
+        owner = next((each for each in verdicts if each.until is None or life.last < each.until), verdicts[-1])
+        own = _verdict(cluster, workload, cut_attempts(life.evidence)[0], ruleset, True, [], stall)
+        _add_lost_replica(owner.attribution, life, own.attribution)
+    add_gpu_hours([each.attribution for each in verdicts], attempts, signs)
+    for each in verdicts:
+        fit(each.attribution)
+    return verdicts
+
+
+def _add_lost_replica(job: Attribution, life: Life, own: Attribution) -> None:
+    """While the job runs with nothing else wrong, its verdict is that of the replica which it lost last."""
+    ended = job.workload.ended_at
+    until = min(filter(None, (life.returned_at, ended.timestamp() if ended else None)), default=None)
+    hours = None if until is None else round(life.size * max(0, until - life.last) / 3600, 6)
+    own.advice.job = "none"
+    if own.sub_domain == "none":
+        own.sub_domain = "unattributed"
+    is_about_replicas = job.sub_domain == "none" or (job.lost_replicas and job.advice is job.lost_replicas[-1].advice)
+    job.lost_replicas.append(
+        LostReplica(
+            replica=life.name, gpu_count=life.size, lost_at=datetime.fromtimestamp(life.last, UTC),
+            returned_at=as_time(life.returned_at), sub_domain=own.sub_domain, root_cause=own.root_cause,
+            advice=own.advice, lost_gpu_hours=hours,
+        )
+    )  # fmt: skip
+    if job.outcome == "running" and is_about_replicas:
+        for name in ("sub_domain", "root_cause", "candidates", "symptoms", "reasons", "advice", "fingerprint"):
+            setattr(job, name, getattr(own, name))
+        why = wording.headline(own.root_cause) if own.root_cause else "The logs do not show why"
+        job.summary = f"Replica {life.name} was lost, and the others train on. {why}."
 
 
 def _verdict(
@@ -86,6 +124,7 @@ def _verdict(
     blames = [assign_blame(group, attempt, inferred) for group in candidates]
 
     causes = [finding(blame.sightings, blame.culprits, attempt.places) for blame in blames]
+    _name_domains(causes, attempt)
     troubled = (
         bool(causes or stall)
         or outcome == "failed"
@@ -121,11 +160,21 @@ def _verdict(
         stalled_since=as_time(stall.since) if stall else None,
         # While the job runs, each step would be a new revision.
         progress=None if outcome == "running" else _last_progress(attempt),
+        stragglers=find_stragglers(attempt, signs),
     )
-    fit(attribution)
     landmarks = [blame.sightings[0].anchor for blame in blames] + [attempt.ended_at, attempt.started_at]
     landmark = next((time for time in landmarks if time is not None), None)
     return Verdict(attribution, attempt.started_at, attempt.until, landmark)
+
+
+def _name_domains(causes: list[Finding], attempt: Attempt) -> None:
+    named = (
+        [each for each in (*attempt.sightings, *attempt.node_sightings) if names_domain(each.seen)] if causes else []
+    )
+    by_node = grouped(named, lambda each: each.node)
+    for found in causes:
+        domains = {domain_of(each.seen for each in by_node.get(node, ())) for node in found.nodes}
+        found.domain = domains.pop() if len(domains) == 1 else None
 
 
 def _last_progress(attempt: Attempt) -> LastProgress | None:
@@ -225,7 +274,9 @@ def _responsibility(
     ruleset: Ruleset,
 ) -> tuple[SubDomain, Advice]:
     if len(causes) == 1:
-        return ruleset.sub_domain(causes[0].rule, causes[0].cause), wording.advice_for_cause(causes[0], ruleset)
+        return ruleset.sub_domain(causes[0].rule, causes[0].cause), with_recovery(
+            wording.advice_for_cause(causes[0], ruleset), causes[0]
+        )
     if causes:
         return "ambiguous", wording.advice_for_rivals(causes, ruleset)
     if troubled:

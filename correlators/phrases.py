@@ -3,7 +3,10 @@
 from collections.abc import Iterator
 from datetime import datetime
 
-from ..model.attribution import Advice, Attribution, Finding
+from ..model.attribution import Advice, Attribution, Finding, GpuHours
+from ..model.fleet import CheckpointAdvice
+from ..model.spans import rough_span
+from ..model.text import counted, percent
 from .wording import headline
 
 _OUTCOMES = {
@@ -14,6 +17,14 @@ _OUTCOMES = {
     "preempted": "was preempted",
     "timed_out": "reached its time limit",
     "unknown": "has no ending in these logs",
+}
+_PARTS = {
+    "productive": "Productive",
+    "lost_work": "Work lost since a checkpoint",
+    "dead": "Dead or stalled",
+    "waiting": "Waiting to restart",
+    "startup": "Start-up",
+    "unknown": "Unknown",
 }
 _ACTIONS = {"reset_gpu": "Reset the GPU on", "reboot": "Reboot", "drain": "Drain", "inspect": "Inspect"}
 
@@ -45,6 +56,8 @@ def job_name(attribution: Attribution) -> str:
 def outcome(attribution: Attribution) -> str:
     if attribution.outcome == "running" and attribution.stalled_since:
         return f"has been stalled since {attribution.stalled_since:%F %T} UTC"
+    if attribution.outcome == "running" and attribution.lost_replicas and attribution.sub_domain != "none":
+        return "lost a replica, and trains on"
     early = attribution.outcome == "running" and attribution.sub_domain != "none"
     return "is still running (early verdict)" if early else _OUTCOMES[attribution.outcome]
 
@@ -97,3 +110,27 @@ def node_actions(advice: Advice) -> dict[str, list[str]]:
 
 def _clock(time: datetime | None, form: str = "%T") -> str:
     return f"{time:{form}}" if time else ""
+
+
+def parts_of(hours: GpuHours) -> list[tuple[str, str, float]]:
+    """Each field, its name and its value."""
+    return [(part, name, getattr(hours, part)) for part, name in _PARTS.items()]
+
+
+def side_notes(attribution: Attribution) -> Iterator[str]:
+    """What befell the job apart from its ending."""
+    for lost in attribution.lost_replicas[-5:]:
+        back = f" for {rough_span((lost.returned_at - lost.lost_at).total_seconds())}" if lost.returned_at else ""
+        why = headline(lost.root_cause) if lost.root_cause else "cause unknown"
+        yield f"Replica {lost.replica} ({counted(lost.gpu_count, 'GPU')}) was lost at {lost.lost_at:%T}{back}: {why}"
+    for slow in attribution.stragglers[:5]:
+        where, why = f" on {slow.node}" * bool(slow.node), f": {slow.title}" * bool(slow.title)
+        yield f"Rank {slow.rank}{where} takes {slow.slowdown:g} times as long as its peers{why}"
+
+
+def checkpoint_advice(advice: CheckpointAdvice) -> str:
+    return (
+        f"A job of {counted(advice.gpus, 'GPU')} fails about every {rough_span(advice.seconds_between_interruptions)}. "
+        f"At {rough_span(advice.cost_seconds)} a checkpoint, write one every {rough_span(advice.interval_seconds)}, "
+        f"to keep {percent(advice.kept_share)} of its work."
+    )

@@ -7,7 +7,7 @@ import msgspec
 from msgspec import Struct
 from msgspec.structs import replace
 
-from ..model.attribution import Attribution
+from ..model.attribution import Attribution, GpuHours
 from .judge import Verdict
 
 
@@ -24,6 +24,7 @@ class Published(Struct):
     due: float | None = None
     final: bool = False
     superseded: bool = False
+    gpu_hours: GpuHours | None = None
 
 
 def revise(
@@ -47,7 +48,8 @@ def revise(
         attribution = verdict.attribution
         entries = [entry for entry, home in zip(current, homes, strict=True) if home is verdict]
         if not entries:
-            if attribution.outcome == "running" and attribution.sub_domain == "none" and not announce_all:
+            is_well = attribution.outcome == "running" and attribution.sub_domain == "none"
+            if is_well and not attribution.stragglers and not announce_all:
                 continue
             history.append(Published(_digest(f"{id_seed}\0{len(history)}".encode())))
             entries = [history[-1]]
@@ -59,7 +61,11 @@ def revise(
         else:
             entry.due = now + grace if entry.due is None else entry.due
             entry.final = entry.final or drained >= entry.due
-        news += _if_changed(entry, replace(attribution, final=entry.final), now)
+        # A later attempt's steps crowd out this one's, which must not make its hours unknown again.
+        known, hours = entry.gpu_hours, attribution.gpu_hours
+        if not (entry.final and known and hours and known.total == hours.total and known.unknown < hours.unknown):
+            entry.gpu_hours = hours
+        news += _if_changed(entry, replace(attribution, final=entry.final, gpu_hours=entry.gpu_hours), now)
         for duplicate in duplicates:
             duplicate.superseded = duplicate.final = True
             news += _if_changed(duplicate, replace(attribution, final=True, superseded_by=entry.id), now)

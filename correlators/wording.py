@@ -11,6 +11,7 @@ from ..model.text import counted
 from ..rules import language
 from ..rules.ruleset import Ruleset
 from .attempts import ZONE_STEP_SECONDS, Attempt
+from .domains import is_domain_fault
 from .findings import title_of
 from .sighting import CONSEQUENCES, Aside, Sighting, grouped
 from .survival import Progress
@@ -38,6 +39,8 @@ def where(found: Finding) -> str:
 
 
 def headline(found: Finding) -> str:
+    if is_domain_fault(found):
+        return f"{found.title} across the NVLink domain {found.domain} ({counted(found.node_count, 'tray')})"
     return f"{found.title} {where(found)}".strip()
 
 
@@ -142,7 +145,7 @@ def advice_for_cause(found: Finding, ruleset: Ruleset) -> Advice:
     own, usual = rule.advice if rule else language.Advice(), ruleset.cause(found.cause).advice
     owner = usual.owner if own.owner is UNSET else own.owner
     job = usual.job if own.job is UNSET else own.job
-    action = usual.action if own.action is UNSET else own.action
+    action = ruleset.action(found.rule, found.cause)
     if owner is UNSET:
         owner = "operator" if ruleset.sub_domain(found.rule, found.cause) in ("hardware", "system_software") else "user"
     return Advice(

@@ -14,6 +14,7 @@ SubDomain = Literal["hardware", "system_software", "application", "scheduler", "
 Owner = Literal["operator", "user"]
 JobAction = Literal["restart", "stop", "investigate", "none"]
 NodeAction = Literal["reset_gpu", "reboot", "drain", "inspect"]
+Recovery = Literal["swap_tray", "spare_rack", "restart"]
 Time = Annotated[datetime, Meta(tz=True)]
 
 
@@ -74,6 +75,8 @@ class Finding(Struct, kw_only=True):
     # The whole of a list that was capped, such as "0-12,14-16383", if that is short enough.
     nodes_folded: str | None = None
     ranks_folded: str | None = None
+    # The NVLink domain that all its nodes are in, if the logs name one.
+    domain: str | None = None
 
 
 class Coverage(Struct, kw_only=True):
@@ -91,6 +94,8 @@ class LastProgress(Struct, kw_only=True):
 
     step: int | None
     at: Time | None
+    # How long a checkpoint usually took to write.
+    checkpoint_seconds: float | None = None
 
 
 class NodeAdvice(Struct, kw_only=True):
@@ -107,6 +112,51 @@ class Advice(Struct, kw_only=True):
     job: JobAction
     nodes: list[NodeAdvice]
     text: str
+    recovery: Recovery | None = None
+
+
+class GpuHours(Struct, kw_only=True):
+    """The parts add up to the total, which includes the wait before the attempt began."""
+
+    total: float
+    productive: float
+    lost_work: float
+    dead: float
+    waiting: float
+    startup: float
+    unknown: float
+
+    @classmethod
+    def of(cls, total: float, **known: float) -> "GpuHours":
+        parts = {
+            name: round(known.get(name, 0.0), 6) for name in ("productive", "lost_work", "dead", "waiting", "startup")
+        }
+        unknown = round(total - sum(parts.values()), 6)
+        unknown = unknown if unknown > 1e-5 else 0.0
+        return cls(total=round(sum(parts.values()) + unknown, 6), unknown=unknown, **parts)
+
+
+class LostReplica(Struct, kw_only=True):
+    """One data-parallel replica that stopped while the job trained on. Its hours are known once it is back."""
+
+    replica: str
+    gpu_count: int
+    lost_at: Time
+    returned_at: Time | None
+    lost_gpu_hours: float | None
+    sub_domain: SubDomain
+    root_cause: Finding | None
+    advice: Advice
+
+
+class Straggler(Struct, kw_only=True):
+    """A rank whose step takes `slowdown` times as long as its peers'; with the throttling that metrics showed."""
+
+    rank: int
+    node: str | None
+    slowdown: float
+    cause: str | None
+    title: str | None
 
 
 class Attribution(Struct, kw_only=True):
@@ -133,21 +183,14 @@ class Attribution(Struct, kw_only=True):
     ruleset: str
     stalled_since: Time | None = None
     progress: LastProgress | None = None
+    gpu_hours: GpuHours | None = None
+    lost_replicas: list[LostReplica] = []
+    stragglers: list[Straggler] = []
 
     @property
     def causes(self) -> list[Finding]:
         """The root cause, or the rivals for it."""
         return [self.root_cause] if self.root_cause else self.candidates
-
-
-class NodeReport(Struct, kw_only=True):
-    """A fault on a node, whether or not a job held the node."""
-
-    schema: int
-    cluster: str
-    node: str
-    workloads: list[str]
-    finding: Finding
 
 
 def as_time(seconds: float | None) -> datetime | None:

@@ -12,11 +12,17 @@ MAX_HOST_CHARS = 253
 
 _IPV4 = re.compile(r"\d{1,3}(?:\.\d{1,3}){3}")
 _HOST_LIST = re.compile(r"[\w.:\[\],-]+", re.ASCII)
+_PLAIN_NAME = re.compile(r"(?!all$)[a-z0-9][a-z0-9._-]*", re.ASCII | re.IGNORECASE)
 _PCI = re.compile(r"(?:([0-9a-f]{4,8}):)?([0-9a-f]{2}):([0-9a-f]{2})(?:\.\d)?")
 
 
 def is_address(host: str) -> bool:
     return ":" in host or _IPV4.fullmatch(host) is not None
+
+
+def is_plain_name(name: str) -> bool:
+    """Names come from logs. Only one that no tool would read as an option, a range or "every node" is passed on."""
+    return _PLAIN_NAME.fullmatch(name) is not None
 
 
 @lru_cache(maxsize=65536)

@@ -7,8 +7,8 @@ from msgspec import Struct
 from .events import Clock, Outcome
 
 Role = Literal[
-    "fault", "symptom", "notice", "progress", "pause", "heartbeat", "start", "ending", "identity", "frame", "excuse",
-    "ignore",
+    "fault", "symptom", "notice", "progress", "pause", "heartbeat", "timing", "start", "ending", "identity", "frame",
+    "excuse", "ignore",
 ]  # fmt: skip
 Trait = Literal[
     "generic",

@@ -81,6 +81,14 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'' if count == 1 else 's'}"
 
 
+def amount(number: float) -> str:
+    return f"{number:,.0f}" if number >= 100 or not number else f"{number:.1f}" if number >= 1 else f"{number:.2f}"
+
+
+def percent(share: float | None) -> str:
+    return "unknown" if share is None else f"{share:.1%}"
+
+
 def suggestion(word: str, known: Iterable[str], cutoff: float = 0.6) -> str:
     import difflib
 

@@ -24,7 +24,9 @@ MAX_FIELD_CHARS = 200
 MAX_BUFFERING_SECONDS = 840
 
 _LISTS = frozenset(("nodes", "tasks", "node_tasks", "ranks", "node_ranks", "members", "layout"))
-_TEXT_FIELDS = frozenset(("workload", "host", "pod", "site", "pci", "group", "type", *_LISTS))
+_TEXT_FIELDS = frozenset(
+    ("workload", "host", "pod", "site", "pci", "group", "type", "replica", "life", "stage", *_LISTS)
+)
 _HOST_FIELDS = ("address", "peer")
 _METRIC_LABELS = {
     "gpu": "gpu",
@@ -33,6 +35,7 @@ _METRIC_LABELS = {
     "device": "device",
     "port": "port",
     "nvlink": "link",
+    "DCGM_FI_DEV_FABRIC_CLUSTER_UUID": "fabric",
 }
 # What DCGM gives for a field that is blank, not found, not supported or not permitted.
 _NO_READING = frozenset(base + code for base in (0x7FFFFFF0, 2**47) for code in range(4))
@@ -172,6 +175,8 @@ class Extractor:
                 refined, fields = self._refine(coded or rule, text, found[0] | ({coded.id: value} if coded else {}))
                 fields = {name: fields[name] for name in fields.keys() - labels.keys() - {"value"}}
                 fields |= {name: label for name, label in labels.items() if f"{{{name}}}" in refined.title}
+                if refined.role == "identity":
+                    fields["clique"] = value
                 if rule.rises and (others := _other_labels(labels)):
                     fields["series"] = others
                 yield Observation(

@@ -10,7 +10,9 @@ from pathlib import Path
 
 import hyperscan
 import msgspec
+from msgspec import UNSET
 
+from ..model.attribution import NodeAction
 from ..model.errors import FirstfaultError
 from ..model.observation import Meaning
 from .language import Cause, Domain, Rule
@@ -51,6 +53,12 @@ class Ruleset:
         if rule and rule.within is not None and rule.infer is None:  # a final rule's span is that of its givens
             return rule.within
         return self.cause(meaning.cause).within
+
+    def action(self, rule_id: str, cause: str | None) -> NodeAction | None:
+        """What a finding of this rule calls for on its node."""
+        rule = self.by_id.get(rule_id)
+        action = rule.advice.action if rule and rule.advice.action is not UNSET else self.cause(cause).advice.action
+        return action or None
 
     def sub_domain(self, rule_id: str, cause: str | None) -> Domain:
         rule = self.by_id.get(rule_id)

@@ -118,9 +118,18 @@ def compile_databases(rules: Sequence[Rule]) -> Databases:
                     users.setdefault((literal, ignores_case(pattern)), []).append(index)
     roles = {literal: {rules[index].role for index in used} for literal, used in users.items()}
     wanted = [literal for literal in users if roles[literal] != {"ignore"}]
-    # Pauses matter only to a job that is being watched, so files are not searched for them.
-    in_files = [literal for literal in wanted if roles[literal] - {"ignore"} != {"pause"}]
-    progress = [literal for literal in in_files if roles[literal] - {"ignore", "pause"} == {"progress"}]
+    # Evaluations matter only to a job that is being watched, so files are not searched for them.
+    counted = {
+        literal: [rules[index] for index in users[literal] if rules[index].role != "ignore"] for literal in wanted
+    }
+    in_files = [each for each in wanted if {rule.set.get("kind") for rule in counted[each]} != {"evaluation"}]
+    # Each replica's first and last step count, so those lines are not thinned with the rest.
+    progress = [
+        each
+        for each in in_files
+        if roles[each] - {"ignore", "pause"} == {"progress"}
+        and not any("<replica>" in "".join(rule.pattern) for rule in counted[each])
+    ]
     return Databases(
         everything=_compile(list(users)),
         wanted=_compile(wanted),

@@ -20,6 +20,7 @@ class Node:
     skew: float
     # When each half of its GPUs is next free. Small jobs take one half, and so share the node.
     free_at: list[float]
+    rack: int = 0
 
 
 @dataclass(frozen=True)
@@ -43,5 +44,16 @@ def build_nodes(count: int, max_skew: float, start: float, chance: random.Random
         name = f"tray{index + 1:05}" if is_tray else f"gpu{index - trays + 1:05}"
         address = f"10.{20 + index // 62500}.{index // 250 % 250}.{index % 250 + 1}"
         gpus, skew = _TRAY_GPUS if is_tray else _SERVER_GPUS, chance.uniform(-max_skew, max_skew)
-        nodes.append(Node(name, address, gpus, is_tray, index // NODES_PER_SWITCH, skew, [start, start]))
+        nodes.append(
+            Node(
+                name,
+                address,
+                gpus,
+                is_tray,
+                index // NODES_PER_SWITCH,
+                skew,
+                [start, start],
+                1 + index // TRAYS_PER_RACK,
+            )
+        )
     return nodes

@@ -13,6 +13,8 @@ from .cluster import Node, Rank
 
 COLLECTIVE_TIMEOUT_SECONDS = 600
 STEPS_BETWEEN_CHECKPOINTS = 20
+START_UP_SECONDS = 40
+CHECKPOINT_SECONDS = 8
 _ACCOUNTS = ("language", "vision", "speech")
 
 # An event, and the true time at which it happened.
@@ -32,6 +34,7 @@ class Truth(Struct, kw_only=True):
     ranks: list[int]
     gpu_count: int
     started_at: float
+    training_from: float
     last_checkpoint_at: float | None
     failed_at: float | None
     ended_at: float
@@ -50,6 +53,7 @@ class Run:
     culprit_ranks: list[Rank] = field(default_factory=list)
     last_checkpoint: float | None = None
     steps: int = 0
+    saved_steps: int = 0
 
     @property
     def nodes(self) -> list[Node]:
@@ -90,6 +94,9 @@ class Run:
     def start_up(self, channels: int) -> None:
         self.scheduler(self.start, "running")
         size, communicator = len(self.ranks), f"{self.chance.getrandbits(64):#x}"
+        self.says(
+            self.start + 3, self.ranks[0], f"  save_interval ................... {STEPS_BETWEEN_CHECKPOINTS * 10}"
+        )
         for rank in self.ranks:
             node, number = rank.node, rank.number
             bus = int(rank.pci.replace(":", ""), 16)
@@ -99,6 +106,8 @@ class Run:
                 f"Bootstrap: Using eth0:{node.address}<0>",
                 "NET/Plugin: Could not find: libnccl-net.so. Using internal network plugin.",
                 "Using network IB",
+                *[f"MNNVL busId {bus << 4:#x} fabric UUID {node.rack:x}.5eed cliqueId 0x7ffe state 3 healthMask 0x0"]
+                * node.is_tray,
                 f"{joining} - Init START",
                 *(
                     f"Channel {channel % 32:02}/{channel // 32} : {number}[{rank.gpu}] -> {(number + 8) % size}[{rank.gpu}] [send] via NET/IB/{rank.gpu}/GDRDMA"
@@ -111,7 +120,7 @@ class Run:
             self.says(self.start + self.chance.uniform(5, 25), rank, *(prefix + line for line in lines))
 
     def train(self, until: float, step_seconds: float) -> None:
-        printer, at = self.ranks[-1], self.start + 40
+        printer, at = self.ranks[-1], self.start + START_UP_SECONDS
         while at < until:
             self.steps += 1
             loss = 2 + 8 / (1 + self.steps / 9) + self.chance.uniform(0, 0.05)
@@ -123,8 +132,12 @@ class Run:
                 f"lm loss: {loss:.6E} | grad norm: {self.chance.uniform(0.2, 0.4):.3f} | number of nan iterations:   0 |",
             )
             if self.steps % STEPS_BETWEEN_CHECKPOINTS == 0:
-                self.last_checkpoint = at
-                self.says(at, self.ranks[0], f"  successfully saved checkpoint from iteration {self.steps * 10:7}")
+                self.says(at, self.ranks[0], f"saving checkpoint at iteration {self.steps * 10:7}")
+                if (saved := at + CHECKPOINT_SECONDS) < until:
+                    self.last_checkpoint, self.saved_steps = saved, self.steps
+                    self.says(
+                        saved, self.ranks[0], f"  successfully saved checkpoint from iteration {self.steps * 10:7}"
+                    )
             at += step_seconds
 
     def raises(self, at: float, ranks: Iterable[Rank], error: str, function: str = "train_step") -> None:
@@ -176,7 +189,7 @@ class Run:
         return Truth(
             workload=self.job, attempt=self.attempt, outcome=outcome, causes=self.causes,
             nodes=sorted({node.name for node in self.culprit_nodes}), ranks=sorted(rank.number for rank in self.culprit_ranks),
-            gpu_count=len(self.ranks), started_at=self.start, last_checkpoint_at=self.last_checkpoint,
+            gpu_count=len(self.ranks), started_at=self.start, training_from=self.start + START_UP_SECONDS, last_checkpoint_at=self.last_checkpoint,
             failed_at=failed_at, ended_at=ended_at,
         )  # fmt: skip
 

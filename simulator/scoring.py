@@ -1,6 +1,6 @@
 """Compare verdicts with the simulator's ground truth."""
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Iterable
 
 from ..model.attribution import Attribution
@@ -28,3 +28,20 @@ def grade(truth: Truth, verdict: Attribution | None) -> str:
     if nodes != set(truth.nodes) or (truth.ranks and ranks != set(truth.ranks)):
         return "wrong place"
     return "right" if verdict.outcome == truth.outcome else "wrong outcome"
+
+
+def true_hours(truths: Iterable[Truth]) -> tuple[float, dict[str, float]]:
+    """The goodput, and the GPU-hours that each cause cost. Two causes at once count as `ambiguous`."""
+    productive, total, lost = 0.0, 0.0, defaultdict[str, float](float)
+    ordered = sorted(truths, key=lambda each: (each.workload, each.attempt))
+    for truth, following in zip(ordered, [*ordered[1:], None], strict=True):
+        kept_until = truth.ended_at if truth.outcome == "succeeded" else truth.last_checkpoint_at or truth.training_from
+        productive += truth.gpu_count * (kept_until - truth.training_from)
+        total += truth.gpu_count * (truth.ended_at - truth.started_at)
+        seconds = truth.ended_at - kept_until
+        if following and following.workload == truth.workload:
+            total += truth.gpu_count * (following.started_at - truth.ended_at)
+            seconds += following.training_from - truth.ended_at
+        if truth.causes:
+            lost[truth.causes[0] if len(truth.causes) == 1 else "ambiguous"] += truth.gpu_count * seconds / 3600
+    return productive / total, dict(lost)

@@ -52,6 +52,7 @@ class _Job:
     on_trays: bool
     seconds: float
     attempt: int = 0
+    saved_steps: int = 0
 
 
 @dataclass
@@ -147,7 +148,9 @@ class World:
         ]
         first_pid = self._chance.randrange(10_000, 3_000_000)
         ranks = [Rank(number, node, gpu, first_pid + number) for number, (node, gpu) in enumerate(gpus)]
-        run = Run(str(job.id), job.attempt, ranks, now, self._chance)
+        run = Run(
+            str(job.id), job.attempt, ranks, now, self._chance, steps=job.saved_steps, saved_steps=job.saved_steps
+        )
         ended = self._play(run, job)
         for node, taken in places:
             for half in taken:
@@ -200,6 +203,7 @@ class World:
                 job.on_trays,
                 max(600, planned_end - (run.last_checkpoint or run.start)),
                 job.attempt + 1,
+                run.saved_steps,
             )
             self._requeued.append((ended + 120, job))
         return ended

@@ -73,6 +73,12 @@ class Agents:
     def ready(self) -> bool:
         return bool(self._owner) and not self.app.rebalancing
 
+    def has_first_partition(self) -> bool:
+        """True of one worker, which so can do what only one should."""
+        return self.ready and any(
+            (each.topic, each.partition) == (self._kafka.name("by-node"), 0) for each in self.app.consumer.assignment()
+        )
+
     async def run(self) -> None:
         """Ends only by raising, or by being cancelled."""
         await self.app.start()
@@ -146,7 +152,7 @@ class Agents:
     async def _on_node_message(self, partition: int, message: Message) -> None:
         if partition not in self._nodes:
             self._nodes[partition] = NodeAgent(
-                self._share("by-node"), (row for _, row in self._stored("by-node", partition))
+                self._share("by-node"), (row for _, row in self._stored("by-node", partition)), self._ruleset
             )
         agent = self._nodes[partition]
         effects = agent.apply(message.deltas, time.time())
@@ -154,7 +160,7 @@ class Agents:
             agent.tick(tick)
         self._metrics.over_limit.labels("nodes").inc(agent.evicted)
         agent.evicted = 0
-        await self._outbox.send(to_workloads=effects.forwards, reports=effects.reports)
+        await self._outbox.send(to_workloads=effects.forwards, marks=effects.marks)
         await self._store("by-node", partition, agent.changed_rows())
 
     async def _on_workload_message(self, partition: int, message: Message) -> None:
@@ -171,7 +177,7 @@ class Agents:
         agent.evicted = agent.refused = 0
         if tick := self._own_tick("by-workload", partition, message):
             effects = agent.tick(tick)
-            await self._outbox.send(attributions=effects.attributions, to_nodes=effects.claims)
+            await self._outbox.send(attributions=effects.attributions, to_nodes=effects.claims, marks=effects.marks)
             for arrived in effects.arrivals:
                 self._metrics.verdict_latency.observe(max(0, time.time() - arrived))
             for each in effects.attributions:

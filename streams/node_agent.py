@@ -8,12 +8,15 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from ..correlators.claims import Claim
+from ..correlators.domains import domain_of, names_domain
 from ..correlators.evidence import Evidence
-from ..correlators.findings import finding
-from ..correlators.places import Places
-from ..correlators.sighting import CLOCK_SKEW_SECONDS, Sighting
-from ..model.attribution import SCHEMA_VERSION, NodeReport
+from ..correlators.health import SPELL_SECONDS
+from ..correlators.marks import is_worth_a_mark, mark_of_sighting
+from ..correlators.sighting import CLOCK_SKEW_SECONDS
+from ..model.attribution import SCHEMA_VERSION
+from ..model.health import Mark
 from ..model.observation import NODE_NEIGHBOUR, Observation
+from ..rules.ruleset import Ruleset
 from .limits import Limits, to_evict
 from .messages import Delta, Tick, pack, unpack
 
@@ -26,6 +29,7 @@ REPORT_SECONDS = 600
 COUNTER_GAP_SECONDS = 6 * 3600.0
 _SAMPLED_STEP_SECONDS = 1800.0
 _COUNTER_STEPS_KEPT = 8
+_INTRODUCE_SECONDS = 7 * 86400.0
 _SERIES_FIELDS = ("metric", "gpu", "uuid", "pci", "device", "port", "link", "series")
 
 
@@ -44,19 +48,22 @@ class _Row(Struct):
     sampled: dict[str, float] = {}
     # The output of pods that no workload has claimed yet, each with the time at which it began to wait.
     unclaimed: dict[str, tuple[list[Observation], float]] = {}
+    # What was last said of its domain and GPUs, and when.
+    introduced: tuple[str, float] = ("", 0.0)
 
 
 @dataclass
 class NodeEffects:
     forwards: list[Delta] = field(default_factory=list)
-    reports: list[NodeReport] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
 
 
 class NodeAgent:
     """The nodes of one partition."""
 
-    def __init__(self, limits: Limits, stored: Iterable[bytes] = ()) -> None:
-        self._limits = limits
+    def __init__(self, limits: Limits, stored: Iterable[bytes] = (), ruleset: Ruleset | None = None) -> None:
+        """Marks are made only if there is a ruleset to weigh them by."""
+        self._limits, self._ruleset = limits, ruleset
         self.evicted = 0
         rows = (unpack(value, _Row) for value in stored)
         self._rows = {(row.cluster, row.node): row for row in rows}
@@ -151,7 +158,8 @@ class NodeAgent:
             )
             if forward:
                 effects.forwards.append(Delta(row.cluster, claim.workload, forward, arrived=delta.arrived))
-        effects.reports += _reports(row, new, claims)
+        if self._ruleset and (new or counters_moved or claims_moved):
+            effects.marks += [*_marks(row, new, claims, now, self._ruleset), *_introduction(row, now)]
         return bool(new) or claims_moved or counters_moved or delta.heard
 
 
@@ -240,16 +248,45 @@ def _neighbours(node: str, claim: Claim, others: list[Claim], covered: list[Obse
                 yield Observation(NODE_NEIGHBOUR, "node", host=node, fields=fields)
 
 
-def _reports(row: _Row, new: list[Observation], claims: list[Claim]) -> Iterator[NodeReport]:
-    for seen in new:
-        if seen.meaning.role == "fault" and "needs_job" not in seen.meaning.traits:
-            key = f"{seen.meaning.rule} {seen.fields.get('pci') or seen.fields.get('device') or ''}"
-            at = int(seen.at or 0)
-            if key not in row.reported or abs(at - row.reported[key]) >= REPORT_SECONDS:
-                row.reported[key] = at
-                holders = [each.workload for each in claims if (each.since or 0) <= at <= (each.until or at)]
-                sighting = Sighting(seen)
-                found = finding([sighting], [sighting], Places([], []))
-                yield NodeReport(
-                    schema=SCHEMA_VERSION, cluster=row.cluster, node=row.node, workloads=sorted(holders), finding=found
-                )
+def _marks(row: _Row, new: list[Observation], claims: list[Claim], now: float, ruleset: Ruleset) -> Iterator[Mark]:
+    for seen in filter(is_worth_a_mark, new):
+        key = f"{seen.meaning.rule} {seen.fields.get('pci') or seen.fields.get('device') or ''}"
+        at, pause = int(seen.at or now), REPORT_SECONDS if seen.meaning.role == "fault" else SPELL_SECONDS
+        if key not in row.reported or abs(at - row.reported[key]) >= pause:
+            row.reported[key] = at
+            holders = sorted(each.workload for each in claims if (each.since or 0) <= at <= (each.until or at))
+            if (uuid := _gpus(row).get(_slot(seen))) and "uuid" not in seen.fields:
+                seen = replace(seen, fields=seen.fields | {"uuid": uuid})
+            yield mark_of_sighting(row.cluster, row.node, seen, holders, now, ruleset)
+
+
+def _introduction(row: _Row, now: float) -> Iterator[Mark]:
+    """Say that the node exists, with its domain and GPUs, when those change and before the topic would forget."""
+    domain, gpus = domain_of(filter(names_domain, row.observations)), sorted(set(_gpus(row).values()))
+    facts = " ".join((domain or "", *gpus))
+    if (facts.strip() or row.claims) and (facts != row.introduced[0] or now - row.introduced[1] > _INTRODUCE_SECONDS):
+        row.introduced, key = (facts, now), f"seen {row.cluster} {row.node}"
+        yield Mark(
+            schema=SCHEMA_VERSION,
+            key=key,
+            kind="seen",
+            cluster=row.cluster,
+            nodes=[row.node],
+            at=now,
+            domain=domain,
+            gpus=gpus,
+        )
+
+
+def _gpus(row: _Row) -> dict[str | None, str]:
+    """The UUID that was last seen at each address."""
+    named = [
+        each for each in (*row.observations, *(steps[-1] for steps in row.counters if steps)) if "uuid" in each.fields
+    ]
+    return {
+        _slot(each): str(each.fields["uuid"]) for each in sorted(named, key=lambda each: each.at or 0) if _slot(each)
+    }
+
+
+def _slot(seen: Observation) -> str | None:
+    return seen.text_field("pci") or seen.text_field("gpu")

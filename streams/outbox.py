@@ -9,8 +9,9 @@ from aiokafka.errors import KafkaError
 
 from ..connectors.dead_letters import DeadLetter
 from ..connectors.kafka import Kafka
-from ..model.attribution import Attribution, NodeReport
+from ..model.attribution import Attribution
 from ..model.errors import FirstfaultError
+from ..model.health import Mark, NodeReport
 from .lease import Lease
 from .messages import Delta, Message, Tick, pack, pack_by_partition
 
@@ -30,6 +31,7 @@ class Outbox:
         to_workloads: Iterable[Delta] = (),
         attributions: Iterable[Attribution] = (),
         reports: Iterable[NodeReport] = (),
+        marks: Iterable[Mark] = (),
         dead_letters: Iterable[DeadLetter] = (),
     ) -> None:
         encode = msgspec.json.encode
@@ -41,6 +43,7 @@ class Outbox:
             for partition, message in pack_by_partition(deltas, self.partitions[topic]):
                 sent.append(await self._queue(topic, message, partition=partition))
         sent += [await self._queue("nodes", encode(each), each.node.encode()) for each in reports]
+        sent += [await self._queue("marks", encode(each), each.key.encode()) for each in marks]
         sent += [await self._queue("dead-letters", encode(each)) for each in dead_letters]
         await asyncio.gather(*sent)
 

@@ -4,13 +4,10 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import groupby, islice
 from pathlib import Path
 
-import msgspec
-
 from ..connectors.dead_letters import DeadLetter
-from ..connectors.decoding import read_text
 from ..connectors.shipper_logs import Conventions
+from ..connectors.verdict_files import read_verdicts
 from ..model.attribution import Attribution
-from ..model.errors import FirstfaultError
 from ..rules.extractor import Extractor
 from .limits import Limits
 from .local import LocalFlow, last_revisions
@@ -40,14 +37,7 @@ def replay(
 
 def read_attributions(path: Path) -> list[Attribution]:
     """From a file of `--json` lines."""
-    attributions = []
-    for number, line in enumerate(read_text(path).split("\n"), 1):
-        try:
-            if line.strip():
-                attributions.append(msgspec.json.decode(line, type=Attribution))
-        except (msgspec.DecodeError, RecursionError) as error:
-            raise FirstfaultError(f"{path}:{number}: not an attribution as --json prints it ({error}).") from None
-    return last_revisions(attributions)
+    return last_revisions(read_verdicts(str(path)))
 
 
 def differences(

@@ -12,6 +12,7 @@ from ..connectors.decoder import Decoder
 from ..connectors.records import Record, Topic
 from ..connectors.shipper_logs import Conventions
 from ..correlators.claims import Claim
+from ..correlators.domains import names_domain
 from ..correlators.evidence import Evidence
 from ..model.errors import UnusableRecord
 from ..model.events import CANARY_CLUSTER, Event, JobRecord, LogLine, MetricSample
@@ -97,6 +98,11 @@ class Triage:
                     self._nodes[event.cluster, seen.host].add(seen)
                 else:
                     self._samples[event.cluster, seen.host].append(seen)
+            elif seen.host and names_domain(seen):  # a job's line, but a fact about the node
+                fact = Observation(
+                    seen.meaning, "node", at=seen.at, clock=seen.clock, host=seen.host, fields=seen.fields
+                )
+                self._nodes[event.cluster, seen.host].add(fact)
             elif workload is None:
                 raise UnusableRecord(f"the record names no {'host' if seen.about_node else 'workload'}")
             if isinstance(event, LogLine) and event.provisional and event.host and event.pod and workload:

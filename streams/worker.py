@@ -12,9 +12,11 @@ from dataclasses import dataclass
 
 from ..connectors.kafka import AGENT_TOPICS, Kafka
 from ..connectors.shipper_logs import Conventions
+from ..correlators.health import Fleet
 from ..model.errors import FirstfaultError
 from ..rules.extractor import Extractor
 from .faust_app import Agents
+from .health_watch import watch_health
 from .horizon import Horizon
 from .lease import LeaseLost
 from .limits import Limits
@@ -33,6 +35,7 @@ log = logging.getLogger(__name__)
 class WorkerOptions:
     limits: Limits
     conventions: Conventions
+    fleet: Fleet
     bind: str
     port: int | None
     # The process that started this one as one of several, without which it must not go on.
@@ -70,6 +73,7 @@ async def run_worker(kafka: Kafka, extractor: Extractor, options: WorkerOptions)
             stop.wait(),
             agents.run(),
             horizon.run(),
+            watch_health(kafka, outbox, options.fleet, agents.has_first_partition),
             triage.run(),
             _notice_stuck(kafka, triage),
             _watch_over(kafka, agents, triage, options.parent),

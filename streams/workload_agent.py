@@ -8,8 +8,10 @@ from typing import TYPE_CHECKING
 from ..correlators.claims import Claim
 from ..correlators.evidence import Evidence
 from ..correlators.judge import Verdict, judge
+from ..correlators.marks import marks_of_verdict
 from ..correlators.revisions import revise
 from ..model.attribution import Attribution
+from ..model.health import Mark
 from ..model.observation import FEED_HEARD, Observation
 from ..rules.ruleset import Ruleset
 from .limits import Limits, to_evict
@@ -33,6 +35,7 @@ _PLACES_JUDGED_AT_ONCE = 10_000
 _HEADER = ""
 _SIGNS_OF_LIFE = {"progress", "pause", "heartbeat"}
 _LISTEN_SECONDS = 5.0
+_TIMING_SECONDS = 20.0
 
 
 @dataclass(slots=True)
@@ -64,6 +67,7 @@ class WorkloadEffects:
     arrivals: list[float] = field(default_factory=list)
     attributions: list[Attribution] = field(default_factory=list)
     claims: list[Delta] = field(default_factory=list)
+    marks: list[Mark] = field(default_factory=list)
 
 
 class WorkloadAgent:
@@ -127,6 +131,10 @@ class WorkloadAgent:
                 continue
             header.touched = now
             header.troubled = header.troubled or not roles.isdisjoint(("fault", "symptom", "ending"))
+            if "timing" in roles and now - header.timed >= _TIMING_SECONDS:
+                header.timed, header.unjudged = now, True
+                self._unjudged.setdefault(key, _Waiting(now, delta.arrived))
+            roles.discard("timing")
             # Progress can withdraw a verdict, but never gives one.
             if header.troubled and not roles <= ({"heartbeat"} if header.history else _SIGNS_OF_LIFE):
                 header.unjudged = True
@@ -275,6 +283,10 @@ class WorkloadAgent:
             announce_all=outset.announce_all,
         )
         effects.attributions += news
+        for mark in (mark for each in news for mark in marks_of_verdict(each)):
+            if mark.nodes or mark.key in header.marks:
+                effects.marks.append(mark)
+                header.marks = sorted({*header.marks, mark.key})
         header.unjudged, header.troubled = key in self._unjudged, header.troubled or bool(news)
         workload.judged_at = now
         if news and outset.arrived:

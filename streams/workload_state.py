@@ -34,6 +34,9 @@ class Header(Struct):
     holds_nodes: bool = True
     history: list[Published] = []
     silence: Silence = msgspec.field(default_factory=Silence)
+    # When step timings last called for a judgement, and the keys of the marks that stand against nodes.
+    timed: float = 0.0
+    marks: list[str] = []
 
 
 @dataclass(slots=True)

@@ -67,3 +67,22 @@ rules:
       - '^\s+File ".*", line \d+, in (?:_run_finalizers|__del__)$'
     role: excuse
     examples: {match: ['Exception ignored in: <function Loader.__del__ at 0x7f10>', '--- Logging error ---']}
+
+  # These come before the rules for errors and steps in general, which would claim the same lines.
+  - id: replica-committed
+    title: A replica finished a step
+    source: torchft
+    log: job
+    pattern: '\[(?P<replica>[^\s\[\]/:]+)(?::(?P<life>[\w-]+))?/(?P<member>\d+) - step (?P<step>\d+)\] should_commit=True'
+    role: progress
+    examples:
+      match: 'INFO:torchft.manager:[train_1:5d0c7b52-8a41/3 - step 410] should_commit=True enough_replicas=True, errored=None'
+      no_match: 'INFO:torchft.manager:[train_1:5d0c7b52-8a41/3 - step 410] should_commit=False enough_replicas=False, errored=None'
+
+  - id: replica-caught-error
+    title: A replica dropped a step, and carries on
+    source: torchft
+    log: job
+    pattern: '/\d+ - step \d+\] got exception in '
+    role: excuse
+    examples: {match: 'ERROR:torchft.manager:[train_0:5d0c7b52-8a41/0 - step 410] got exception in recovery: Connection closed by peer'}

@@ -122,7 +122,9 @@ rules:
   - id: checkpoint-written
     title: A checkpoint has been written
     source: Megatron-LM, torchtitan and most training scripts
-    pattern: ['(?i)finished saving (?:the )?checkpoint|checkpoint saved|saved (?:a |the )?checkpoint']
+    pattern:
+      - 'saved checkpoint (?:from|at) iteration +(?P<step>\d+)'
+      - '(?i)finished saving (?:the )?checkpoint|checkpoint saved|saved (?:a |the )?checkpoint'
     role: pause
     set: {kind: checkpoint, over: 1}
     examples: {match: ['  successfully saved checkpoint from iteration     500 to /ckpt', 'Finished saving the checkpoint in 4.2 seconds.']}

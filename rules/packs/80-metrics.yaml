@@ -49,6 +49,7 @@ rules:
     metric: DCGM_FI_DEV_THERMAL_VIOLATION
     rises: true
     role: notice
+    tags: [throttling]
     cause: gpu/thermal
     examples: {match: 'DCGM_FI_DEV_THERMAL_VIOLATION{gpu="5"} 120000'}
 
@@ -57,6 +58,7 @@ rules:
     metric: DCGM_FI_DEV_POWER_VIOLATION
     rises: true
     role: notice
+    tags: [usual]
     cause: gpu/power
     examples: {match: 'DCGM_FI_DEV_POWER_VIOLATION{gpu="5"} 120000'}
 
@@ -65,6 +67,7 @@ rules:
     metric: [DCGM_FI_DEV_CLOCKS_EVENT_REASONS, DCGM_FI_DEV_CLOCK_THROTTLE_REASONS]
     when: {value: {mask: 0x80, above: 0}}
     role: notice
+    tags: [throttling]
     cause: gpu/power
     examples: {match: 'DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="5"} 136', no_match: 'DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="5"} 4'}
 
@@ -73,6 +76,7 @@ rules:
     metric: [DCGM_FI_DEV_CLOCKS_EVENT_REASONS, DCGM_FI_DEV_CLOCK_THROTTLE_REASONS]
     when: {value: {mask: 0x60, above: 0}}
     role: notice
+    tags: [throttling]
     cause: gpu/thermal
     examples: {match: 'DCGM_FI_DEV_CLOCK_THROTTLE_REASONS{gpu="5"} 72', no_match: 'DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="5"} 5'}
 
@@ -81,6 +85,7 @@ rules:
     metric: [DCGM_FI_DEV_CLOCKS_EVENT_REASONS, DCGM_FI_DEV_CLOCK_THROTTLE_REASONS]
     when: {value: {mask: 0x8, above: 0}}
     role: notice
+    tags: [throttling]
     examples: {match: 'DCGM_FI_DEV_CLOCKS_EVENT_REASONS{gpu="5"} 8'}
 
   - id: metric-pcie-replays

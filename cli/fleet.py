@@ -1,0 +1,239 @@
+"""`firstfault fleet`"""
+
+import time
+from pathlib import Path
+from typing import get_args
+
+import click
+import msgspec
+
+from ..connectors.verdict_files import read_verdicts
+from ..correlators import capacity, goodput
+from ..correlators.failures import brief, happened_at
+from ..correlators.health import Health, assess, domains_by_node
+from ..correlators.marks import marks_of_verdict, repair_mark
+from ..correlators.power import BRAKES, DRAW, power_report
+from ..correlators.stragglers import FEWEST_STEPS, slow_ranks
+from ..model.attribution import Attribution
+from ..model.correction import Correction
+from ..model.errors import FirstfaultError
+from ..model.fleet import Grouping, Row
+from ..model.health import Mark
+from ..model.names import canonical_host, expand_hosts, fold_hosts, is_plain_name
+from ..model.text import counted, suggestion
+from . import fleet_views
+from .options import origin_of, with_settings
+from .output import Span, warn
+from .running import run
+from .settings import FLEET, KAFKA, RACKS, READING, REDIS, SHIPPERS, Settings
+from .tables import print_csv
+
+_json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+_file_argument = click.argument("file", required=False)
+
+
+@click.group(short_help="Goodput, lost hours, and the nodes to pull.")
+def fleet() -> None:
+    """See the whole fleet.
+
+    FILE holds verdicts, as `analyze --json` prints them. Without one, a command reads the live history.
+
+    \b
+      firstfault fleet report --since 7d --by owner
+      sbatch --exclude="$(firstfault fleet nodes --exclude-list)" train.sbatch
+    """
+
+
+@fleet.command(short_help="Goodput, and who owes the lost hours.")
+@_file_argument
+@click.option("--since", type=Span(), help="Only this far back; in a file, from its newest record.  [default: all]")
+@click.option("--by", type=click.Choice(get_args(Grouping)), default="cause", show_default=True)
+@click.option("--gpus", type=click.IntRange(1, 10**8), metavar="N", help="Suggest a checkpoint interval for this size.")
+@click.option("--checkpoint-cost", type=Span(), help="How long one takes to write.  [default: as measured]")
+@click.option("--csv", "as_csv", is_flag=True, help="Print the rows as CSV.")
+@_json_option
+@with_settings("topology", "cluster", "rules", *REDIS, *KAFKA)
+def report(
+    settings: Settings, file: str | None, since: float | None, by: Grouping, gpus: int | None,
+    checkpoint_cost: float | None, as_csv: bool, as_json: bool,
+) -> None:  # fmt: skip
+    """Split the fleet's GPU-hours, and lay each lost one on a cause, an owner, a node, a domain or an account."""
+    if as_csv and as_json:
+        raise FirstfaultError("Choose one of --csv and --json.")
+    verdicts, corrections, marks = _history(settings, file, with_marks=by in ("node", "domain"))
+    now = max(happened_at(each).timestamp() for each in verdicts) if file else time.time()
+    books = settings.books(marks, corrections)
+    start = None if since is None else now - since
+    found = goodput.report(verdicts, by, books, since=start, gpus=gpus, checkpoint_cost=checkpoint_cost)
+    if (gpus or checkpoint_cost) and not found.checkpoint:
+        warn(
+            "No interval can be suggested: that takes a measured failure, and checkpoints logged or --checkpoint-cost."
+        )
+    if as_csv:
+        print_csv(Row.__struct_fields__, list(map(msgspec.structs.astuple, found.rows)))
+    elif as_json:
+        click.echo(msgspec.json.encode(found))
+    else:
+        fleet_views.show_report(found)
+
+
+@fleet.command(short_help="The nodes that are suspect or faulty, and why.")
+@_file_argument
+@click.option("--all", "show_all", is_flag=True, help="Healthy nodes too.")
+@click.option("--exclude-list", is_flag=True, help="Print only their names, as Slurm's --exclude takes them.")
+@_json_option
+@with_settings(*FLEET, *KAFKA)
+def nodes(settings: Settings, file: str | None, show_all: bool, exclude_list: bool, as_json: bool) -> None:
+    """List the nodes to pull before they fail again, the worst first."""
+    health = _health(settings, file)
+    shown = [each for each in health.nodes if show_all or each.state != "healthy" or each.capped]
+    if exclude_list:
+        names = {each.node for each in health.nodes if each.state != "healthy"}
+        names.update(*(each.nodes for each in health.domains if each.state == "faulty"))
+        click.echo(fold_hosts(sorted(filter(is_plain_name, names))).replace(" ", ""))
+    elif as_json:
+        click.echo(msgspec.json.encode({"nodes": shown}))
+    else:
+        fleet_views.show_nodes(shown, len(health.nodes))
+        for each in (each for each in health.domains if each.state != "healthy" or each.warning):
+            warn(f"See `firstfault fleet domains` for {each.domain}: {each.warning or each.reasons[0].title}")
+
+
+@fleet.command(short_help="Each NVLink domain's state and spares.")
+@_file_argument
+@_json_option
+@with_settings(*FLEET, *KAFKA)
+def domains(settings: Settings, file: str | None, as_json: bool) -> None:
+    """List the NVLink domains, with their spares and the recovery that fits."""
+    found = _health(settings, file).domains
+    if as_json:
+        click.echo(msgspec.json.encode({"domains": found}))
+    elif found:
+        fleet_views.show_domains(found)
+    else:
+        click.echo("No NVLink domain is known. Give --topology with blocks, or ship clique ids (NCCL_DEBUG=INFO).")
+
+
+@fleet.command(short_help="Record that a node or a domain was repaired.")
+@click.argument("names", nargs=-1, required=True, metavar="NODE...")
+@with_settings("topology", "cluster", *KAFKA)
+def clear(settings: Settings, names: tuple[str, ...]) -> None:
+    """Record a repair. A NODE can be a host list, or the name of a domain."""
+    from ..streams.health_watch import publish_marks
+
+    health = _health(settings, None, cluster=settings.cluster)
+    known = {each.node for each in health.nodes} | {each.domain for each in health.domains}
+    repaired = [each for name in names for each in ([name] if name in known else expand_hosts(name))]
+    if unknown := next((each for each in repaired if each not in known), None):
+        hint = suggestion(canonical_host(unknown), known)
+        raise FirstfaultError(f"Nothing is known of {unknown!r} in the cluster {settings.cluster!r}{hint}.")
+    run(publish_marks(settings.kafka(), [repair_mark(settings.cluster, each, time.time()) for each in repaired]))
+    click.echo(f"Recorded the repair of {fold_hosts(repaired)}.")
+
+
+@fleet.command(short_help="How many racks a job needs, and whether spares will last.")
+@click.option("--gpus", type=click.IntRange(1, 10**7), required=True, metavar="N", help="GPUs that are to be working.")
+@click.option(
+    "--failure-rate", type=click.FloatRange(0, 1e6), default=5.0, show_default=True, metavar="N",
+    help="Failures in 1,000 tray-days.",
+)  # fmt: skip
+@click.option("--repair-time", type=Span(), default="2d", show_default=True, help="Until a failed tray is back.")
+@_json_option
+@with_settings(*RACKS)
+def plan(settings: Settings, gpus: int, failure_rate: float, repair_time: float | None, as_json: bool) -> None:
+    """Size a fleet of racks that each keep some GPUs spare."""
+    if repair_time is None or failure_rate != failure_rate:
+        raise FirstfaultError("--failure-rate must be a number, and --repair-time a span such as 12h.")
+    found = capacity.plan(gpus, settings.racks(), failure_rate, repair_time)
+    if as_json:
+        click.echo(msgspec.json.encode(found))
+    else:
+        fleet_views.show_plan(found)
+
+
+@fleet.command(short_help="The ranks that are persistently slow, from a table of timings.")
+@click.argument("file", type=click.Path(path_type=Path))
+@_json_option
+def stragglers(file: Path, as_json: bool) -> None:
+    """Name the ranks that are slow beside the others of their stage.
+
+    FILE is CSV, JSON lines or Parquet, with rank, step and duration, and perhaps stage and optype.
+    """
+    from ..connectors.timings import read_paces
+
+    paces = read_paces(file)
+    if sum(each.steps >= FEWEST_STEPS for each in paces) < 2:
+        raise FirstfaultError(f"{file} needs {FEWEST_STEPS} steps each of two ranks or more.")
+    slow = slow_ranks(paces)
+    if as_json:
+        found = [{"rank": rank, "slowdown": round(each, 2)} for rank, each in slow.items()]
+        click.echo(msgspec.json.encode({"ranks": len(paces), "stragglers": found}))
+        return
+    for rank, each in slow.items():
+        click.echo(f"Rank {rank} takes {each:.2f} times as long as its peers.")
+    if not slow:
+        click.echo(f"None of {counted(len(paces), 'rank')} is persistently slow beside its peers.")
+
+
+@fleet.command(short_help="Swings in the draw of jobs and racks, and power brakes.")
+@click.argument("paths", nargs=-1)
+@click.option("--since", type=Span(), default="1h", show_default=True, help="How far back to read Kafka.")
+@_json_option
+@with_settings("topology", "cluster", *READING, *SHIPPERS, "topics", *KAFKA)
+def power(settings: Settings, paths: tuple[str, ...], since: float | None, as_json: bool) -> None:
+    """Report each job's and rack's largest swing in power within a minute, from files of records or from Kafka."""
+    from ..connectors.files import LogFiles
+    from ..model.stamps import named_zone
+
+    zone, marks = named_zone(settings.timezone), list[Mark]()
+    if paths:
+        with LogFiles(paths, zone, warn=warn) as files:
+            events = list(files.events())
+    else:
+        from ..connectors.decoder import Decoder
+        from ..streams.fleet_sources import read_samples
+        from ..streams.health_watch import read_marks
+
+        kafka, metrics = settings.kafka(), (DRAW, *BRAKES)
+        decoder = Decoder(zone, settings.conventions(), metrics.__contains__)
+        events = run(read_samples(kafka, decoder, metrics, None if since is None else time.time() - since))
+        marks = run(read_marks(kafka))
+    found = power_report(events, domains_by_node(marks, settings.fleet()))
+    if not found.samples and not found.brakes:
+        raise FirstfaultError(f"There is no sample of {DRAW} there.")
+    if as_json:
+        click.echo(msgspec.json.encode(found))
+    else:
+        fleet_views.show_power(found)
+
+
+def _history(
+    settings: Settings, file: str | None, *, with_marks: bool
+) -> tuple[list[Attribution], list[Correction], list[Mark]]:
+    if file:
+        return read_verdicts(file, brief), [], []
+    from ..streams.fleet_sources import read_history
+    from ..streams.health_watch import read_marks
+
+    kafka, redis = settings.kafka(), settings.secret("redis")
+    uses_kafka = not redis or origin_of("brokers") is not None
+    verdicts, corrections = run(read_history(kafka, redis, catch_up=uses_kafka))
+    return verdicts, corrections, run(read_marks(kafka)) if with_marks and uses_kafka else []
+
+
+def _health(settings: Settings, file: str | None, cluster: str | None = None) -> Health:
+    """In a file, the present is the time of its newest record."""
+    if file:
+        verdicts = read_verdicts(file, brief)
+        now = max(happened_at(each).timestamp() for each in verdicts)
+        used = {(each.workload.cluster, node) for each in verdicts for node in each.workload.nodes}
+        marks = [Mark(schema=1, key="", kind="seen", cluster=where, nodes=[node], at=0) for where, node in used]
+        marks += [mark for each in verdicts for mark in marks_of_verdict(each)]
+    else:
+        from ..streams.health_watch import read_marks
+
+        now, marks = time.time(), run(read_marks(settings.kafka()))
+        if not marks:
+            warn(f"No worker has heard of any node under the prefix {settings.prefix!r}.")
+    cluster = cluster or (settings.cluster if origin_of("cluster") else None)
+    return assess([each for each in marks if cluster in (None, each.cluster)], settings.fleet(), now)
