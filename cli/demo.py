@@ -48,7 +48,7 @@ def demo(settings: Settings, as_json: bool, web: bool, port: int, bind: str) -> 
 def _on_the_web(settings: Settings, bind: str, port: int) -> None:
     from ..correlators.notices import Site
     from ..service.app import listen, serve
-    from ..simulator.showcase import Showcase
+    from ..service.showcase import Showcase
     from ..streams.tasks import until_one_ends
 
     backend = backend_for(settings, bind)

@@ -157,7 +157,9 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
     max_request_mb: Annotated[_Count, About("N", "The largest request to analyse, in MiB.", _A_COUNT)] = 64
     token: Annotated[str | None, About("TEXT", "Whoever gives it is an operator.", has_flag=False)] = None
     token_file: Annotated[str | None, _secret_file("the token that makes its bearer an operator")] = None
-    user_header: Annotated[str | None, _NAME, About("NAME", "Header in which a proxy names the user.", _A_NAME)] = None
+    user_header: Annotated[
+        Annotated[str, _NAME] | None, About("NAME", "Header in which a proxy names the user.", _A_NAME)
+    ] = None
     trusted_proxies: Annotated[str, About("NETWORK,...", "Addresses that may send that header.")] = "127.0.0.1,::1"
     operators: Annotated[str, About("USER,...", "Users who see every job and may correct verdicts.")] = ""
 

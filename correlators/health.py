@@ -24,7 +24,7 @@ FORGOTTEN_SECONDS = 60 * 86400.0
 SPELL_SECONDS = 3600.0
 # The same kind of trouble on many nodes this close together is one event.
 EVENT_SECONDS = 120.0
-NODES_AS_PROOF = 8
+NODES_AS_PROOF = 16
 # The cap is a share of the fleet, but never fewer nodes than this.
 LEAST_CAP = 8
 MAX_REASONS = 10

@@ -11,10 +11,10 @@ from ..correlators.incidents import Incidents
 from ..model.attribution import Attribution
 from ..model.topology import Topology
 from ..rules.extractor import Extractor
+from ..simulator.delivery import as_records
+from ..simulator.world import Scenario, World
 from ..streams.history import History
 from ..streams.replay import replay
-from .delivery import as_records
-from .world import Scenario, World
 
 _HOURS = 8
 # Jobs go on for some hours after the last has started.
