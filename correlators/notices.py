@@ -38,7 +38,7 @@ def failure_notice(key: str, verdict: Attribution, incident: Incident | None, si
         "Cause": ", ".join(cause_names(verdict)),
         "Node": fold_hosts(blamed_nodes(verdict)),
         "GPU": ", ".join(each.removeprefix("GPU ") for each in gpus),
-        "Rank": fold_numbers(ranks),
+        "Rank": fold_numbers(ranks) if ranks else "",
         "Job": ", ".join(str(each) for each in about_job if each),
         "Whose": phrases.whose(verdict).replace("Your", "The user's"),
         "Part of": "an incident that hit other jobs too" if incident else "",
@@ -69,7 +69,7 @@ def incident_notice(key: str, incident: Incident, site: Site) -> Notice:
         "Job": fold_hosts(dict.fromkeys(each.workload for each in casualties)),
     }
     lines = [f"{each.workload} {each.outcome.replace('_', ' ')}: {each.summary}" for each in casualties]
-    if (hidden := len(lines) - MAX_JOBS_LISTED) > 0:
+    if (hidden := max(len(lines), incident.job_count) - MAX_JOBS_LISTED) > 0:
         lines[MAX_JOBS_LISTED:] = [f"and {hidden:,} more"]
     return Notice(
         type="incident",
