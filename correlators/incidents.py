@@ -119,7 +119,7 @@ class Incidents:
     def _free_key(self, verdict: Attribution, old: Group | None) -> str:
         if old and old.key not in self.groups:
             return old.key
-        return f"{verdict.id}-{verdict.revision}" if verdict.id in self.groups else verdict.id
+        return f"{verdict.id}-{verdict.revision}" if old or verdict.id in self.groups else verdict.id
 
     def _place(self, member: _Member, key: str) -> None:
         cluster = member.verdict.workload.cluster
@@ -167,6 +167,9 @@ class Incidents:
             return {verdict.fingerprint}, {verdict.fingerprint}
         if job.node_count > 1 and verdict.symptoms:
             shared.add(verdict.fingerprint)
+            # One that spans switches points at none of them.
+            if len(leaves := self.topology.leaves_of(job.nodes)) == 1:
+                shared.add(("unexplained", *leaves))
         used = [*job.nodes, *(self.topology.leaves_of(job.nodes) if job.node_count > 1 else ())]
         return shared | {("used", each) for each in used}, shared | {("struck", each) for each in used}
 
@@ -180,7 +183,8 @@ def withheld_advice(node_count: int, area: Area | None) -> str:
     suspect = (
         f"{area.kind} {area.name}" if area else "what they share: a switch, a file system, power or a recent change"
     )
-    return f"Do not drain these {node_count:,} nodes one by one. Check {suspect}, and then restart the jobs."
+    which = "this node" if node_count == 1 else f"these {node_count:,} nodes one by one"
+    return f"Do not drain {which}. Check {suspect}, and then restart the jobs."
 
 
 def _incident(group: Group, verdicts: Sequence[Attribution], topology: Topology) -> Incident:
@@ -188,7 +192,13 @@ def _incident(group: Group, verdicts: Sequence[Attribution], topology: Topology)
     findings = [found for each in faults or group.verdicts for found in each.causes]
     causes = [cause for cause, _ in Counter(each.cause for each in findings if each.cause).most_common()]
     nodes = sorted({node for each in faults for node in blamed_nodes(each)})
-    area = topology.shared_by(nodes) if len(nodes) > 1 else None
+    unexplained = [each for each in group.verdicts if each.advice.owner is None and each.sub_domain != "scheduler"]
+    spread = nodes if len(nodes) > 1 else {*nodes, *(node for each in unexplained for node in each.workload.nodes)}
+    area = topology.shared_by(spread) if len(spread) > 1 else None
+    # Only a few jobs may name the fault, while many more fail beside them under the same switch.
+    beside = sum(map(set(nodes).isdisjoint, (each.workload.nodes for each in unexplained)))
+    is_shared = area is not None and any(cause.partition("/")[0] in _SHARED_AREAS for cause in causes)
+    is_wide = max(len(nodes), beside * is_shared) > MAX_NODES_TO_DRAIN
     jobs = {each.workload.id: size_in_gpus(each) for each in verdicts}
     titles = Counter(each.title for each in findings if each.cause in causes[:1])
     what = titles.most_common(1)[0][0] if titles else "Cause unknown"
@@ -211,7 +221,7 @@ def _incident(group: Group, verdicts: Sequence[Attribution], topology: Topology)
         first_at=min(first_fault_at(each) or happened_at(each) for each in verdicts),
         last_at=max(map(happened_at, verdicts)),
         casualties=list(map(_casualty, verdicts[:MAX_CASUALTIES])),
-        advice=_advice(faults or group.verdicts, causes, len(nodes), area),
+        advice=_advice(faults or group.verdicts, causes, len(nodes), area, is_wide=is_wide),
     )
 
 
@@ -223,10 +233,12 @@ def _casualty(verdict: Attribution) -> Casualty:
     )  # fmt: skip
 
 
-def _advice(verdicts: Sequence[Attribution], causes: list[str], node_count: int, area: Area | None) -> Advice:
+def _advice(
+    verdicts: Sequence[Attribution], causes: list[str], node_count: int, area: Area | None, *, is_wide: bool
+) -> Advice:
     lead = next((each for each in verdicts if each.root_cause and each.root_cause.cause in causes[:1]), verdicts[0])
     actions: dict[str, NodeAdvice] = {each.node: each for verdict in verdicts for each in verdict.advice.nodes}
-    if node_count > MAX_NODES_TO_DRAIN:
+    if is_wide:
         text = withheld_advice(node_count, area) if actions else lead.advice.text
         return Advice(owner=lead.advice.owner, job="investigate", nodes=[], text=text)
     return Advice(owner=lead.advice.owner, job=lead.advice.job, nodes=list(actions.values()), text=lead.advice.text)
