@@ -42,10 +42,13 @@ def first_fault_at(verdict: Attribution) -> datetime | None:
     return min(times, default=None) or verdict.stalled_since or min(symptoms, default=None)
 
 
+def reached_at(verdict: Attribution) -> datetime:
+    return datetime.fromtimestamp(min(max(verdict.revision, 0) / 1000, 1e10), UTC)
+
+
 def happened_at(verdict: Attribution) -> datetime:
     """The job's end, else its first fault, else when the verdict was reached."""
-    reached = min(max(verdict.revision, 0) / 1000, 1e10)
-    return verdict.workload.ended_at or first_fault_at(verdict) or datetime.fromtimestamp(reached, UTC)
+    return verdict.workload.ended_at or first_fault_at(verdict) or reached_at(verdict)
 
 
 def without_job_output(verdict: Attribution) -> Attribution:

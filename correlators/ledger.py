@@ -3,14 +3,13 @@
 import hashlib
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
-from datetime import UTC, datetime
 
 import msgspec
 from msgspec.structs import replace
 
 from ..model.attribution import Attribution
 from ..model.notice import Notice, Thread
-from .failures import blamed_nodes, cause_names, happened_at, is_failure, without_job_output
+from .failures import blamed_nodes, cause_names, happened_at, is_failure, reached_at, without_job_output
 from .incidents import Group, Incidents, is_the_clusters
 from .notices import Site, failure_notice, incident_notice
 from .routing import Route
@@ -111,7 +110,7 @@ class Ledger:
             word, why = "Revised" if group else "Withdrawn", last.summary
         notice = Notice(
             type="resolved", key=told.key, cluster=told.cluster, title=f"{word}: {told.title}", summary=why,
-            at=datetime.fromtimestamp(now, UTC), link=self._site.link("verdicts", last.id),
+            at=reached_at(last), link=self._site.link("verdicts", last.id),
         )  # fmt: skip
         return Delivery(notice, not merged, replace(told, is_open=False, sent_at=now))
 
