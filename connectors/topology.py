@@ -9,23 +9,33 @@ from ..model.names import expand_hosts
 from ..model.topology import Area, Topology
 from .decoding import read_text
 
+_PAIR = re.compile(r'(\w+)\s*=\s*("[^"]*"|\S*)')
+
 
 def read_topology(path: Path) -> Topology:
     members: dict[Area, frozenset[str]] = {}
     children: dict[Area, tuple[str, ...]] = {}
     for number, line in _statements(read_text(path)):
-        values = {key.lower(): value.strip('"') for key, value in re.findall(r"(\w+)\s*=\s*(\S+)", line)}
+        values = {
+            key.lower(): ",".join(value.strip('"').replace(", ", ",").split()) for key, value in _PAIR.findall(line)
+        }
         name = values.get("switchname") or values.get("blockname")
         if name is None and "blocksizes" in values:
             continue
-        if name is None:
+        if not name:
             raise FirstfaultError(f"{path}:{number}: expected SwitchName=... or BlockName=..., as in topology.conf.")
         area = Area("switch" if "switchname" in values else "block", name)
+        if stray := _PAIR.sub("", line).split():
+            raise FirstfaultError(f"{path}:{number}: {stray[0]!r} belongs to no key; a list takes no spaces.")
+        if area in members or area in children:
+            raise FirstfaultError(f"{path}:{number}: the {area.kind} {name!r} is defined twice.")
+        if area.kind == "switch" and values.keys().isdisjoint(("nodes", "switches")):
+            raise FirstfaultError(f"{path}:{number}: the switch {name!r} has neither Nodes= nor Switches=.")
         try:
-            if "switches" in values:
-                children[area] = expand_hosts(values["switches"])
-            elif "nodes" in values:
-                members[area] = frozenset(expand_hosts(values["nodes"]))
+            if values.get("switches"):
+                children[area] = expand_hosts(_as_host(values["switches"]))
+            elif nodes := values.get("nodes"):
+                members[area] = frozenset(expand_hosts(nodes))
         except UnusableRecord as problem:
             raise FirstfaultError(f"{path}:{number}: {problem}.") from None
     if not members:
@@ -49,11 +59,15 @@ def _statements(text: str) -> list[tuple[int, str]]:
     return statements
 
 
+def _as_host(switches: str) -> str:
+    """A list of switches is expanded as hosts are, which would take what follows a dot for a domain."""
+    return switches.lower().replace(".", ":")
+
+
 def _add_upper_switches(members: dict[Area, frozenset[str]], children: dict[Area, tuple[str, ...]], path: Path) -> None:
-    # A list of switches is expanded as hosts are, and so comes back in their spelling.
-    by_name = {area.name.lower().partition(".")[0]: area for area in (*members, *children) if area.kind == "switch"}
+    by_name = {_as_host(area.name): area for area in (*members, *children) if area.kind == "switch"}
     if unknown := next((name for names in children.values() for name in names if name not in by_name), None):
-        raise FirstfaultError(f"{path} lists the switch {unknown!r}, and does not define it.")
+        raise FirstfaultError(f"{path} lists the switch {unknown.replace(':', '.')!r}, and does not define it.")
     below = {area: [by_name[name] for name in names] for area, names in children.items()}
     try:
         for area in TopologicalSorter(below).static_order():
