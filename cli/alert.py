@@ -151,10 +151,15 @@ def _route(number: int, table: dict[str, Any], settings: Settings, destinations:
         raise FirstfaultError(
             f"{problem}: it has the unknown key {unknown!r}{suggestion(unknown, Route.__struct_fields__)}."
         )
+    lists = {field.name for field in msgspec.structs.fields(Route) if "list[" in str(field.type)}
     try:
-        route = msgspec.convert({key: [each] if isinstance(each, str) else each for key, each in table.items()}, Route)
+        route = msgspec.convert(
+            {key: [each] if key in lists and isinstance(each, str) else each for key, each in table.items()}, Route
+        )
     except msgspec.ValidationError as error:
         raise FirstfaultError(f"{problem}: {error}.") from None
+    if route.max_gpus is not None and route.min_gpus > route.max_gpus:
+        raise FirstfaultError(f"{problem}: min_gpus is above max_gpus.")
     if unknown := next((name for name in route.to if name not in destinations), None):
         raise FirstfaultError(f"{problem}: there is no destination {unknown!r}{suggestion(unknown, destinations)}.")
     causes = [*settings.extractor().ruleset.causes, "ambiguous", "unattributed"] if route.cause else []
