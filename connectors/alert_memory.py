@@ -40,6 +40,7 @@ class AlertMemory:
         self.threads: dict[str, dict[str, Thread]] = {name: {} for name in sorted(destinations)}
         # The time of the newest record that has been taken in.
         self.read_until: float | None = None
+        self.is_away = False
         self._changed: set[tuple[str | None, str]] = set()
         self._holder, self._outage, self._saving = uuid.uuid4().hex, Outage("Redis"), asyncio.Lock()
 
@@ -54,9 +55,7 @@ class AlertMemory:
             return
         try:
             if not await self._lease(LEASE_SECONDS):
-                log.info("Another `firstfault alert` has these destinations; standing by.")
-                while not await self._lease(LEASE_SECONDS):
-                    await asyncio.sleep(0.5)
+                await self._stand_by()
             await check_format(self._redis, f"{self._prefix}:format", FORMAT_VERSION)
             self.seen |= await self._read(None, Seen)
             for name, threads in self.threads.items():
@@ -73,8 +72,9 @@ class AlertMemory:
                 if self._redis:
                     await self._write(changed)
                     self._outage.ended()
-                changed = set()
+                changed, self.is_away = set(), False
             except OUTAGES as error:
+                self.is_away = True
                 self._outage.failed(explain(self._redis, error))
             finally:
                 self._changed |= changed
@@ -86,6 +86,23 @@ class AlertMemory:
                 await self._lease(0)
             except OUTAGES:
                 log.warning("Redis is away, so a standby will wait %d s to take over.", LEASE_SECONDS)
+
+    async def _stand_by(self) -> None:
+        """A Redis that was away or emptied knows less than the sender, which gets a lease's time to fill it again."""
+        log.info("Another `firstfault alert` has these destinations; standing by.")
+        is_behind = False
+        while True:
+            await asyncio.sleep(0.5)
+            try:
+                if not await self._redis.exists(f"{self._prefix}:format") or is_behind:
+                    self._outage.ended()
+                    await asyncio.sleep(LEASE_SECONDS)
+                if await self._lease(LEASE_SECONDS):
+                    return
+                is_behind = False
+            except OUTAGES as error:
+                self._outage.failed(explain(self._redis, error))
+                is_behind = True
 
     async def _write(self, changed: set[tuple[str | None, str]]) -> None:
         if not await self._lease(LEASE_SECONDS):

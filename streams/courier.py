@@ -139,7 +139,8 @@ class Courier:
     async def _record(self, key: str, delivery: Delivery) -> None:
         self.ledger.threads[key] = delivery.thread
         self._memory.changed(key, self.name)
-        await self._memory.save()
+        if not self._memory.is_away:  # or each notice would wait out Redis's timeout
+            await self._memory.save()
 
     async def _keep_up(self, http: aiohttp.ClientSession) -> None:
         self._kept_up = time.time()
