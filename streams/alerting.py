@@ -37,6 +37,7 @@ REMEMBERED_SECONDS = 31 * 86400.0
 # The heartbeat stops once a destination has been failing for this long.
 FAILING_SECONDS = 300.0
 _REREAD_SECONDS = 600.0
+_PROBE_SECONDS = 15.0
 _SWEEP_SECONDS = 600.0
 _TOO_OLD_KEPT = 100_000
 
@@ -87,6 +88,7 @@ class Alerter:
             self.couriers.append(courier := Courier(name, destination, ledger, memory, results))
             waiting.labels(name).set_function(courier.__len__)
         self._too_old: dict[str, None] = {}
+        self._sent_before: set[str] = set()
         self._canaries: dict[Canary, asyncio.Event] = {}
         self.caught_up = asyncio.Event()
 
@@ -99,6 +101,8 @@ class Alerter:
         seen = self._memory.seen.get(verdict.id)
         if verdict.revision <= seen.verdict.revision if seen else not went_wrong(verdict):
             return
+        if seen and seen.verdict.final and seen.verdict.workload.ended_at and is_failure(verdict) and not verdict.final:
+            return  # its logs are being replayed, and the final verdict will follow
         if not seen and self._age(verdict, now) > self._plan.max_age:
             self._count_too_old(verdict, now)
             return
@@ -133,7 +137,7 @@ class Alerter:
             await self._memory.load()
             self._restore(time.time())
             async with new_session() as http:
-                jobs = [self.read(kafka), self._look_after_memory(), self._beat(kafka, http)]
+                jobs = [self.read(kafka), self._watch(kafka), self._look_after_memory(), self._beat(kafka, http)]
                 await until_one_ends(*jobs, *(self._deliver(courier, http) for courier in self.couriers))
         finally:
             if self.caught_up.is_set():
@@ -154,14 +158,29 @@ class Alerter:
                 memory.read_until = min(batch.records[-1].timestamp / 1000, time.time())
             if batch.caught_up and not self.caught_up.is_set():
                 self.caught_up.set()
+                memory.read_until = memory.read_until or time.time()
                 names = ", ".join(self._plan.destinations)
                 log.info("Ready: reading %s from %s, for %s.", kafka.name("attributions"), kafka.brokers, names)
+
+    async def _watch(self, kafka: Kafka) -> None:
+        """To the reader, a broker that is away looks like one with nothing to say."""
+        outage = Outage("Kafka")
+        while True:
+            await asyncio.sleep(_PROBE_SECONDS)
+            try:
+                await kafka.existing_topics([])
+                outage.ended()
+            except FirstfaultError as error:
+                outage.failed(error)
 
     async def _deliver(self, courier: Courier, http: aiohttp.ClientSession) -> None:
         await self.caught_up.wait()  # so that a verdict that was since withdrawn is never sent
         await courier.run(http)
 
     def _restore(self, now: float) -> None:
+        self._sent_before = {
+            each for table in self._memory.threads.values() for thread in table.values() for each in thread.members
+        }
         self._sweep(now)
         for seen in self._memory.seen.values():
             self._incidents.update(seen.verdict, seen.group)
@@ -204,7 +223,7 @@ class Alerter:
         return now - happened_at(verdict).timestamp()
 
     def _count_too_old(self, verdict: Attribution, now: float) -> None:
-        if verdict.id in self._too_old or not is_failure(verdict):
+        if verdict.id in self._too_old or verdict.id in self._sent_before or not is_failure(verdict):
             return
         self._too_old[verdict.id] = None
         if len(self._too_old) > _TOO_OLD_KEPT:
