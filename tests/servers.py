@@ -1,5 +1,6 @@
 """A real Redis and a real Alertmanager, each on a port of its own."""
 
+import signal
 import socket
 import subprocess
 
@@ -21,6 +22,10 @@ class Server:
             self._process = subprocess.Popen(list(map(str, self.command())), stdout=log, stderr=log, cwd=self.folder)
         wait_until(lambda: is_listening(self.port), (self.folder / "server.log").read_text)
         return self
+
+    def freeze(self):
+        """It takes connections, and answers none."""
+        self._process.send_signal(signal.SIGSTOP)
 
     def kill(self):
         """Abruptly: all that it held is lost."""

@@ -1,0 +1,320 @@
+"""`firstfault alert` as a process, on real Kafka, Redis and Alertmanager, and stand-ins for Slack and PagerDuty."""
+
+import base64
+import json
+import urllib.request
+
+import msgspec
+import pytest
+from broker import Broker, free_port, wait_until
+from redis import Redis
+from servers import Alertmanager
+from stand_ins import ROUTING_KEY, SLACK_TOKEN, PagerDuty, Receiver, Slack, live_in_slack
+from standardwebhooks import Webhook
+from support import Pipeline, assert_refused, run, scrape, write_files
+from verdicts import TOPOLOGY, under_one_switch, verdict
+
+
+@pytest.fixture
+def stand_in():
+    started = []
+    yield lambda kind: started.append(kind()) or started[-1]
+    for each in started:
+        each.close()
+    assert [why for each in started for why in each.violations] == []
+
+
+@pytest.fixture
+def alertmanager(tmp_path_factory):
+    server = Alertmanager(tmp_path_factory.mktemp("alertmanager")).start()
+    yield server
+    server.kill()
+
+
+def table(name, kind, url, **more):
+    more = {"slack": {"channel": "#gpus", "token": SLACK_TOKEN}, "pagerduty": {"routing_key": ROUTING_KEY}}.get(
+        kind, {}
+    ) | more
+    values = "".join(f"{key} = {json.dumps(value)}\n" for key, value in {"type": kind, "url": url, **more}.items())
+    return f"[destinations.{name}]\n{values}"
+
+
+def alert(pipeline, *arguments, toml="", until="Ready"):
+    write_files(pipeline.folder, {"firstfault.toml": toml, "topology.conf": TOPOLOGY})
+    port = free_port()
+    process = pipeline.start("alert", "--port", port, *arguments)
+    process.port = port
+    logged(process, until)
+    return process
+
+
+def logged(process, text):
+    wait_until(lambda: text in process.log.read_text() or process.poll() is not None, process.log.read_text)
+    assert process.poll() is None, process.log.read_text()
+
+
+def stop(process):
+    process.terminate()
+    assert process.wait() == 0, process.log.read_text()
+
+
+def publish(pipeline, *verdicts):
+    pipeline.produce(
+        "attributions", [each if isinstance(each, bytes) else msgspec.json.encode(each) for each in verdicts], "-p", "0"
+    )
+
+
+def counted(process, destination, result):
+    return scrape(process.port).get(f'firstfault_alerts_total{{destination="{destination}",result="{result}"}}', 0)
+
+
+def typo(job, **about):
+    """It joins no incident. Sent last, it shows that all before it has been dealt with."""
+    return verdict(job, "application/exception", **about)
+
+
+def firing(alertmanager):
+    with urllib.request.urlopen(f"{alertmanager.url}/api/v2/alerts", timeout=30) as response:
+        return json.load(response)
+
+
+def test_the_quick_start_sends_every_failure_once_signed_and_shows_no_secret(pipeline, stand_in):
+    slack, hook, secret = stand_in(Slack), stand_in(Receiver), "whsec_" + base64.b64encode(b"k" * 32).decode()
+    write_files(pipeline.folder, {"secret": f"{secret}\r\n", "url": f"{hook.url}/hidden-path\n"})
+    slack.failures.append((500, "rollup_error", {}))
+    hook.failures.append((503, "cannot POST /hidden-path", {}))
+    files = ["--webhook-file", "url", "--webhook-secret-file", "secret"]
+    process = alert(pipeline, "--slack-webhook", f"{slack.url}/hidden-path", *files)
+    first = verdict(1)
+    publish(
+        pipeline, first, b"not a verdict", first, verdict(2, "none", outcome="succeeded"), typo(3, ago=4000), typo(4)
+    )
+
+    wait_until(lambda: len(slack.accepted) == len(hook.accepted) == 2, process.log.read_text)
+    notices = [Webhook(secret).verify(each.raw, each.headers) for each in hook.requests]
+    assert sorted(each["title"] for each in notices) == ["Job 1 failed", "Job 1 failed", "Job 4 failed"]
+    assert len({each.headers["webhook-id"] for each in hook.requests}) == 2
+    assert scrape(process.port)["firstfault_alerts_too_old_total"] == 1
+    stop(process)
+    log = process.log.read_text()
+    assert "only in memory" in log
+    assert "Not sent: Job 3" in log
+    assert "hidden-path" not in log
+    assert secret not in log
+
+
+def test_a_switch_pages_once_and_its_incident_is_updated_as_it_grows(pipeline, stand_in, alertmanager):
+    slack, pager, jobs = stand_in(Slack), stand_in(PagerDuty), under_one_switch("network/link", gpu_count=256)
+    toml = table("chat", "slack", f"{slack.url}/api") + table("pager", "pagerduty", pager.url)
+    alert(pipeline, "--topology", "topology.conf", toml=toml + table("am", "alertmanager", alertmanager.url))
+    publish(pipeline, *jobs[:20])
+    pager.wait_for("20 jobs")
+    slack.wait_for("20 jobs")
+    publish(pipeline, *reversed(jobs))
+
+    for each in (pager, slack):
+        each.wait_for("40 jobs hit: Fault on 40 nodes under switch leaf1")
+    wait_until(lambda: "40 jobs" in str(firing(alertmanager)), "Alertmanager")
+    assert len(pager.pages) == len(firing(alertmanager)) == len(slack.messages) == 1
+
+
+def test_a_revision_edits_and_a_withdrawal_resolves_even_across_a_restart(pipeline, stand_in, alertmanager, redis):
+    slack, pager, large = stand_in(Slack), stand_in(PagerDuty), {"outcome": "stalled", "gpu_count": 512}
+    toml = table("chat", "slack", f"{slack.url}/api") + table("pager", "pagerduty", pager.url)
+    toml += table("am", "alertmanager", [alertmanager.url, f"http://127.0.0.1:{free_port()}"])
+    process = alert(pipeline, "--redis", redis.url, toml=toml)
+    publish(pipeline, verdict(1, **large))
+    slack.wait_for("stalled")
+    publish(pipeline, verdict(1, text="better evidence", **large))
+    slack.wait_for("better evidence")
+    wait_until(lambda: "better evidence" in str(firing(alertmanager)), "the edit")
+    assert len(slack.messages) == len(pager.accepted) == 1
+
+    stop(process)
+    alertmanager.kill()
+    alertmanager.start()
+    alert(pipeline, "--redis", redis.url, toml=toml)
+    (repeated,) = wait_until(lambda: firing(alertmanager), "the alert to be repeated")
+    assert repeated["annotations"]["node"] == "n1"
+    publish(pipeline, verdict(1, "none", outcome="running"))
+    wait_until(lambda: not pager.open and not firing(alertmanager), "the resolutions")
+    slack.wait_for("thread_ts")
+    (ts, edited), (_, reply) = slack.messages.items()
+    assert edited["text"].startswith("Withdrawn")
+    assert (reply["thread_ts"], reply["text"]) == (ts, edited["text"])
+    assert len(pager.pages) == 1
+
+
+def test_neither_a_restart_nor_a_replay_sends_again(pipeline, stand_in, redis):
+    hook = stand_in(Receiver)
+    flags = ["--redis", redis.url, "--webhook", hook.url]
+    process = alert(pipeline, *flags)
+    publish(pipeline, *under_one_switch("network/link"), typo(50))
+    hook.wait_for("Job 50")
+    stop(process)
+    publish(pipeline, *under_one_switch("network/link"), typo(51))
+    alert(pipeline, *flags)
+    # Workers that read the logs anew go through the early verdicts again.
+    publish(pipeline, typo(50, outcome="running"), typo(52))
+    titles = [each["title"] for each in hook.wait_for("Job 52")]
+    assert titles == ["Incident: 40 jobs hit: Fault on 40 nodes", "Job 50 failed", "Job 51 failed", "Job 52 failed"]
+
+
+def test_after_a_long_stop_what_was_missed_is_counted_and_what_was_sent_is_not(pipeline, stand_in, redis):
+    hook = stand_in(Receiver)
+    flags = ["--redis", redis.url, "--webhook", hook.url, "--incident-window", 1]
+    stop(alert(pipeline, *flags))
+    publish(pipeline, typo(1))
+    # With so short a --max-age, every stop is a long one.
+    process = alert(pipeline, *flags, "--max-age", 1)
+    assert scrape(process.port)["firstfault_alerts_too_old_total"] == 1
+    stop(process)
+    process = alert(pipeline, *flags)
+    hook.wait_for("Job 1")
+    stop(process)
+    assert scrape(alert(pipeline, *flags, "--max-age", 1).port)["firstfault_alerts_too_old_total"] == 0
+
+
+def test_alerts_go_on_without_redis_and_a_standby_takes_over_without_repeating_them(pipeline, stand_in, redis):
+    hook = stand_in(Receiver)
+    flags = ["--redis", redis.url, "--webhook", hook.url]
+    first, standby = alert(pipeline, *flags), alert(pipeline, *flags, until="standing by")
+    publish(pipeline, typo(1))
+    hook.wait_for("Job 1")
+    redis.freeze()
+    logged(first, "Cannot reach Redis")
+    publish(pipeline, *map(typo, range(2, 50)))
+    hook.wait_for("Job 49")
+    redis.kill()
+    logged(standby, "Cannot reach Redis")
+    redis.start()
+    logged(first, "Redis is answering again")
+    with Redis.from_url(redis.url) as client:
+        assert client.hlen(f"{pipeline.prefix}:alerts:sent:webhook") == 49
+    stop(first)
+    publish(pipeline, typo(50))
+    assert [each["title"] for each in hook.wait_for("Job 50")] == [f"Job {job} failed" for job in range(1, 51)]
+
+
+def test_a_failing_destination_holds_up_no_other_and_nothing_is_dropped_silently(pipeline, stand_in):
+    hung, gone, slack, pager = map(stand_in, (Receiver, Receiver, Slack, PagerDuty))
+    hung.answering.clear()
+    gone.failures.append((410, "channel_is_archived", {}))
+    slack.failures += [(429, "", {"Retry-After": "1"}), (200, {"ok": False, "error": "ratelimited"}, {})]
+    pager.failures.append((429, "", {}))
+    toml = table("hung", "webhook", hung.url) + table("gone", "slack_webhook", gone.url)
+    process = alert(
+        pipeline, toml=toml + table("chat", "slack", f"{slack.url}/api") + table("pager", "pagerduty", pager.url)
+    )
+    publish(pipeline, verdict(1, gpu_count=512))
+
+    slack.wait_for("Job 1")
+    pager.wait_for("Job 1")
+    assert not hung.accepted
+    assert [counted(process, *each) for each in (("chat", "retried"), ("pager", "retried"), ("gone", "refused"))] == [
+        2,
+        1,
+        1,
+    ]
+    assert len(gone.requests) == 1
+    assert "HTTP 410 channel_is_archived. It was: Job 1 failed" in process.log.read_text()
+    hung.answering.set()
+    hung.wait_for("Job 1")
+
+
+def test_log_text_cannot_mention_forge_a_link_or_overflow_a_limit(pipeline, stand_in, alertmanager):
+    slack, pager = stand_in(Slack), stand_in(PagerDuty)
+    text = "``` @channel <!here> <http://127.0.0.1:1|click> \x1b[2J" + "&<😀" * 3000
+    toml = table("chat", "slack", f"{slack.url}/api") + table("pager", "pagerduty", pager.url)
+    alert(pipeline, "--web-url", "http://127.0.0.1:2", toml=toml + table("am", "alertmanager", alertmanager.url))
+    hostile = {"text": text, "name": text, "user": text, "title": text}
+    publish(
+        pipeline, verdict(99, nodes=["n99"], gpu_count=512, **hostile), *under_one_switch("network/link", 14, **hostile)
+    )
+
+    wait_until(lambda: len(slack.accepted) == len(pager.pages) == len(firing(alertmanager)) == 2, slack.violations)
+    assert [live_in_slack(each) for each in slack.bodies] == [
+        [f"<http://127.0.0.1:2/{page}|See the whole story>"] for page in ("verdicts/v99", "incidents/v1")
+    ]
+    quoted = [block["text"]["text"] for each in slack.bodies for block in each["blocks"][3:4]]
+    assert [each.count("```") for each in quoted] == [2, 2]
+    annotations = str([each["annotations"] for each in firing(alertmanager)])
+    assert not any(each in annotations for each in ("@channel", "<!here", "<http"))
+
+
+def test_the_heartbeat_is_pinged_only_once_canaries_get_through_and_they_alert_nobody(pipeline, stand_in):
+    hook, heart = stand_in(Receiver), stand_in(Receiver)
+    process = alert(
+        pipeline, "--webhook", hook.url, "--heartbeat-url", f"{heart.url}/hidden", "--heartbeat-interval", 1
+    )
+    logged(process, "a canary did not get through")
+    assert not heart.requests
+    pipeline.worker()
+    wait_until(lambda: heart.requests, process.log.read_text)
+    publish(pipeline, typo(1))
+    assert len(hook.wait_for("Job 1")) == 1
+
+
+@pytest.mark.slow
+def test_an_outage_of_kafka_is_logged_and_outlasted(tmp_path, stand_in):
+    hook, broker = stand_in(Receiver), Broker(tmp_path)
+    pipeline = Pipeline(broker, tmp_path, "outage")
+    try:
+        broker.start()
+        process = alert(pipeline, "--webhook", hook.url)
+        broker.kill()
+        logged(process, "Cannot reach Kafka")
+        broker.start()
+        logged(process, "Kafka is answering again")
+        publish(pipeline, typo(1))
+        hook.wait_for("Job 1")
+    finally:
+        pipeline.stop()
+        broker.remove()
+
+
+def dry_run(folder, toml, *verdicts):
+    lines = b"\n".join(map(msgspec.json.encode, verdicts))
+    write_files(folder, {"firstfault.toml": toml, "verdicts.jsonl": lines})
+    return run("alert", "--brokers", "127.0.0.1:1", "--dry-run", "verdicts.jsonl", cwd=folder)
+
+
+def test_a_dry_run_shows_where_each_verdict_would_go_and_sends_nothing(pipeline, stand_in):
+    hook = stand_in(Receiver)
+    toml = table("chat", "webhook", hook.url) + table("pager", "pagerduty", hook.url)
+    toml += '[[routes]]\nto = "chat"\naccount = "vision"\n'
+    verdicts = [verdict(1, gpu_count=512, account="vision"), typo(2, account="vision"), typo(3)]
+    expected = [
+        "Job 1 failed, gpu/fell_off_bus -> chat, pager",
+        "Job 2 failed, application/exception -> chat",
+        "Job 3 failed, application/exception -> nowhere: no route matches",
+    ]
+    assert dry_run(pipeline.folder, toml, *verdicts).stdout.splitlines() == expected
+    process = pipeline.start("alert", "--dry-run")
+    logged(process, "Ready")
+    publish(pipeline, *verdicts)
+    wait_until(lambda: process.output.read_text().splitlines() == expected, process.output.read_text)
+    assert not hook.requests
+
+
+CHAT = table("chat", "webhook", "http://127.0.0.1:1")
+
+
+@pytest.mark.parametrize(
+    ("toml", "words"),
+    [
+        ("", "Say where alerts go"),
+        (table("chat", "teams", "http://127.0.0.1:1"), "type must be one of"),
+        (table("chat", "slack_webhook", "127.0.0.1:1/hidden"), "url must be an address"),
+        (table("chat", "webhook", "http://127.0.0.1:1", secret_file="absent"), "Cannot read absent"),
+        (CHAT + '[[routes]]\nto = "caht"', "did you mean 'chat'"),
+        (CHAT + '[[routes]]\nto = "chat"\nacount = "a"', "did you mean 'account'"),
+        (CHAT + '[[routes]]\nto = "chat"\ncause = "gpu/memroy"', "did you mean 'gpu/memory'"),
+        (CHAT + '[[routes]]\nto = "chat"\nmin_gpus = "8"', "got `str`"),
+        (CHAT + '[[routes]]\nto = "chat"\nmin_gpus = 8\nmax_gpus = 4', "min_gpus is above max_gpus"),
+    ],
+)
+def test_a_setting_that_would_alert_nobody_is_refused(tmp_path, toml, words):
+    result = dry_run(tmp_path, toml, verdict(1))
+    assert_refused(result, words)
+    assert "hidden" not in result.stderr
