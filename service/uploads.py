@@ -1,8 +1,11 @@
 """Analyse one request's body. This runs in a process of its own, which can be slow or be killed at no one's cost."""
 
+import contextlib
+import gzip
 import os
 import resource
 import shutil
+import zlib
 from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import Any
@@ -23,6 +26,7 @@ from ..streams.analysis import analyze_files, analyze_records
 
 MAX_FILES = 2000
 MAX_MEMORY_BYTES = 4 << 30
+MAX_UNZIPPED_BYTES = 256 << 20
 _MAX_WARNINGS = 100
 
 
@@ -65,10 +69,11 @@ def run(folder: Path, content_type: str, reading: Reading, niceness: int) -> Non
 def _analyse(folder: Path, content_type: str, extractor: Extractor) -> Analysis:
     kind, options = multipart.parse_options_header(content_type)
     body, files = folder / "body", folder / "upload"
+    _unzip_records(body)
     with body.open("rb") as stream:
-        start = stream.read(64).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n{")
+        start = stream.read(64)
     # curl labels whatever it posts as a form, unless told otherwise.
-    if kind.endswith(("/json", "+json")) or start.startswith(b'"records"'):
+    if kind.endswith(("/json", "+json")) or _begins_records(start):
         try:
             records = msgspec.json.decode(read_text(body), type=_Records).records
         except (msgspec.DecodeError, RecursionError) as error:
@@ -83,6 +88,19 @@ def _analyse(folder: Path, content_type: str, extractor: Extractor) -> Analysis:
     os.chdir(folder)  # so that no name in the answer shows where the server keeps its files
     with LogFiles([files.name], extractor.zone, warn=warnings.append) as logs:
         return Analysis(analyze_files(logs, extractor), warnings[:_MAX_WARNINGS])
+
+
+def _begins_records(start: bytes) -> bool:
+    return start.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe \t\r\n{").startswith(b'"records"')
+
+
+def _unzip_records(body: Path) -> None:
+    """They would otherwise be read as a log of one line, in which nothing went wrong."""
+    with contextlib.suppress(gzip.BadGzipFile, EOFError, zlib.error), gzip.open(body) as stream:
+        if _begins_records(start := stream.read(64)):
+            if len(content := start + stream.read(MAX_UNZIPPED_BYTES)) > MAX_UNZIPPED_BYTES:
+                raise FirstfaultError(f"The records expand to more than {MAX_UNZIPPED_BYTES >> 20} MiB.")
+            body.write_bytes(content)
 
 
 def _save_parts(body: Path, boundary: str, folder: Path) -> None:
