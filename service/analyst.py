@@ -43,11 +43,12 @@ class Analyst:
         if declared > self.max_bytes:
             await _drain(request)
             raise self._too_large()
-        if self._requests >= MAX_REQUESTS or (declared > SMALL_BYTES and self._large_requests >= MAX_LARGE_REQUESTS):
+        may_be_large = declared > SMALL_BYTES or "transfer-encoding" in request.headers
+        if self._requests >= MAX_REQUESTS or (may_be_large and self._large_requests >= MAX_LARGE_REQUESTS):
             await _drain(request)
             raise refusal(429, "Too many analyses are waiting; try again shortly.", Retry_After="5")
         self._requests += 1
-        self._large_requests += declared > SMALL_BYTES
+        self._large_requests += may_be_large
         try:
             with tempfile.TemporaryDirectory(prefix="firstfault-upload-") as name:
                 is_large = await self._receive(request, Path(name, "body")) > SMALL_BYTES
@@ -55,7 +56,7 @@ class Analyst:
                     return await self._run(Path(name), request.headers.get("content-type", ""), 10 * is_large)
         finally:
             self._requests -= 1
-            self._large_requests -= declared > SMALL_BYTES
+            self._large_requests -= may_be_large
 
     def _too_large(self) -> Exception:
         limit = f"{self.max_bytes >> 20} MiB"
