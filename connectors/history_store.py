@@ -1,5 +1,6 @@
 """Where the history of verdicts is kept: in Redis, or for a demonstration in memory."""
 
+import contextlib
 import logging
 from collections.abc import AsyncIterator, Collection, Sequence
 from dataclasses import dataclass, field
@@ -7,6 +8,7 @@ from typing import Any, Protocol, TypeVar
 
 import msgspec
 import zstandard
+from redis.exceptions import ResponseError
 
 from ..model.attribution import Attribution
 from .redis_client import check_format
@@ -78,10 +80,13 @@ class RedisStore:
                 )
 
     async def mark(self) -> str:
-        """Changes when Redis is emptied."""
+        """Changes when Redis is emptied, or restarts and so may have gone back to a snapshot."""
         key = f"{self._prefix}:since"
         await self.redis.set(key, "{}.{}".format(*await self.redis.time()), nx=True)
-        return str(await self.redis.get(key))
+        server = {}
+        with contextlib.suppress(ResponseError):  # a managed Redis may forbid INFO
+            server = await self.redis.info("server")
+        return f"{await self.redis.get(key)} {server.get('run_id')}"
 
     async def write(self, changes: Changes) -> None:
         async with self.redis.pipeline() as batch:

@@ -34,7 +34,7 @@ class HistoryFeed:
         while True:
             try:
                 await self._follow(outage)
-                log.warning("Redis has been emptied, so the history is being rebuilt from Kafka.")
+                log.warning("Redis has been emptied or restarted, so the history is being rebuilt from Kafka.")
             except OUTAGES as error:
                 outage.failed(explain(self._store.redis, error))
             except FirstfaultError as error:
@@ -43,7 +43,7 @@ class HistoryFeed:
             await asyncio.sleep(1)
 
     async def _follow(self, outage: Outage) -> None:
-        """Return once Redis is found to have been emptied."""
+        """Return once Redis is found to have been emptied or restarted."""
         store, history = self._store, self._history
         mark, offsets = await store.mark(), await store.offsets()
         briefs = [each async for each in store.table("briefs", Attribution)]
