@@ -62,9 +62,9 @@ async def verdict_page(backend: Backend, viewer: Viewer, id: str) -> Response[st
 @post("/verdicts/{id:str}")
 async def correct_by_form(request: AnyRequest, backend: Backend, viewer: Viewer, id: str) -> Redirect:
     form = {name: value.strip() for name, value in parse_qsl((await request.body()).decode(errors="replace"))}
-    nodes, ranks = "".join(form.get("nodes", "").split()), form.get("ranks", "")
+    nodes, ranks = ",".join(form.get("nodes", "").replace(",", " ").split()), form.get("ranks", "")
     try:
-        if ranks.strip("0123456789-, "):
+        if ranks.strip("0123456789-, ") or (ranks and not expand_numbers(ranks)):
             raise UnusableRecord("ranks are written like 3, 8-15")
         fields = {"nodes": expand_hosts(nodes) if nodes else None, "ranks": expand_numbers(ranks) or None}
         label = msgspec.convert({"cause": form.get("cause"), "note": form.get("note", ""), **fields}, Label)
