@@ -20,6 +20,7 @@ from .reading import decoded, follow
 TOPICS: dict[str, type[Attribution | Correction]] = {"attributions": Attribution, "corrections": Correction}
 _PUBLISH_SECONDS = 10
 _EXPIRY_SECONDS = 60
+_PROBE_SECONDS = 10
 
 log = logging.getLogger(__name__)
 
@@ -39,6 +40,10 @@ class HistoryFeed:
                 outage.failed(explain(self._store.redis, error))
             except FirstfaultError as error:
                 outage.failed(error)
+            except asyncio.CancelledError:
+                # aiokafka lets one out of its own when a consumer is stopped while its broker is away.
+                if (task := asyncio.current_task()) and task.cancelling():
+                    raise
             self._history.is_ready = False
             await asyncio.sleep(1)
 
@@ -49,6 +54,7 @@ class HistoryFeed:
         briefs = [each async for each in store.table("briefs", Attribution)]
         history.restore(briefs, [each async for each in store.table("corrections", Correction)])
         kinds, expired = {self._kafka.name(topic): kind for topic, kind in TOPICS.items()}, 0.0
+        heard = time.monotonic()
         async with contextlib.aclosing(
             follow(self._kafka, list(TOPICS), time.time() - history.keep, offsets)
         ) as batches:
@@ -57,6 +63,10 @@ class HistoryFeed:
                     items = (decoded(each, kinds[each.topic]) for each in batch.records)
                     read = {(each.topic, each.partition): each.offset + 1 for each in batch.records}
                     await history.add(filter(None, items), Changes(offsets=read))
+                    heard = time.monotonic()
+                elif time.monotonic() - heard >= _PROBE_SECONDS:
+                    await self._kafka.ensure_topics(TOPICS)  # to a consumer, a lost broker is only a quiet one
+                    heard = time.monotonic()
                 if await store.mark() != mark:
                     await store.forget_offsets()  # those just written stand for records that are no longer there
                     return
