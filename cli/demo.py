@@ -46,8 +46,10 @@ def demo(settings: Settings, as_json: bool, web: bool, port: int, bind: str) -> 
 
 
 def _on_the_web(settings: Settings, bind: str, port: int) -> None:
+    from ..correlators.health import Fleet
     from ..correlators.notices import Site
     from ..service.app import listen, serve
+    from ..service.fleet_desk import FleetDesk
     from ..service.showcase import Showcase
     from ..streams.tasks import until_one_ends
 
@@ -55,6 +57,8 @@ def _on_the_web(settings: Settings, bind: str, port: int) -> None:
     click.echo("Simulating a cluster's last hours. Press Ctrl-C to stop.", err=True)
     showcase = Showcase(settings.extractor(), settings.incident_window)
     backend.kept, backend.site = showcase.history, Site(showcase.topology)
+    backend.desk = FleetDesk(showcase.history, Fleet(showcase.topology, max_flagged_percent=100), settings.books)
+    backend.desk.marks = showcase.marks
     with listen(bind, port) as listener:
         start_logging()
         run_until_stopped(until_one_ends(showcase.play(), serve(backend, listener)))

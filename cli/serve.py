@@ -9,7 +9,7 @@ import click
 
 from .options import listening_options, origin_of, with_settings
 from .running import run_until_stopped, start_logging
-from .settings import INCIDENTS, KAFKA, READING, REDIS, Settings, listed
+from .settings import FLEET, INCIDENTS, KAFKA, READING, REDIS, Settings, listed
 
 if TYPE_CHECKING:
     from ..service.backend import Backend
@@ -22,7 +22,7 @@ log = logging.getLogger("firstfault")
 
 @click.command(short_help="Serve the web page and the REST API.")
 @listening_options("The port to listen on.", DEFAULT_PORT)
-@with_settings(*_OWN, *INCIDENTS, *READING, *REDIS, *KAFKA)
+@with_settings(*_OWN, *dict.fromkeys((*INCIDENTS, *FLEET)), *READING, *REDIS, *KAFKA)
 def serve(settings: Settings, port: int, bind: str) -> None:
     """Serve the web page and the REST API, until stopped.
 
@@ -52,6 +52,7 @@ def backend_for(settings: Settings, bind: str) -> "Backend":
         bind, token=settings.secret("token"), user_header=settings.user_header, web_url=settings.web_url,
         proxies=listed(settings.trusted_proxies), operators=listed(settings.operators),
     )  # fmt: skip
+    settings.books()  # so that a mistake in [owners] is reported now
     causes = [*sorted(settings.extractor().ruleset.causes), "ambiguous", "unattributed", "none"]
     analyst = Analyst(Reading(settings.rules, settings.timezone, settings.redact), settings.max_request_mb << 20)
     return Backend(access, analyst, settings.site(), causes)
@@ -67,15 +68,16 @@ async def _run(settings: Settings, backend: "Backend", listener: socket.socket) 
             from ..connectors.history_store import RedisStore
             from ..connectors.redis_client import connected
             from ..correlators.incidents import Incidents
+            from ..service.fleet_desk import FleetDesk
+            from ..streams.health_watch import keep_marks
             from ..streams.history import History
             from ..streams.history_feed import TOPICS, HistoryFeed
 
-            kafka, store = (
-                settings.kafka(),
-                RedisStore(await resources.enter_async_context(connected(url)), settings.prefix),
-            )
+            kafka, redis = settings.kafka(), await resources.enter_async_context(connected(url))
+            store = RedisStore(redis, settings.prefix)
             await store.offsets()  # so that a format from a newer release, or a wrong broker, stops it here
             await kafka.ensure_topics(TOPICS)
             backend.kept = History(store, Incidents(backend.site.topology, settings.incident_window), settings.history)
-            jobs.append(HistoryFeed(kafka, store, backend.kept).run())
+            backend.desk = FleetDesk(backend.kept, settings.fleet(), settings.books)
+            jobs += [HistoryFeed(kafka, store, backend.kept).run(), keep_marks(kafka, backend.desk.marks)]
         await until_one_ends(app.serve(backend, listener), *jobs)

@@ -60,7 +60,9 @@ def without_job_output(verdict: Attribution) -> Attribution:
         return replace(found, details=numbers, evidence=quotes)
 
     groups = {name: list(map(bare, getattr(verdict, name))) for name in ("candidates", "symptoms", "interesting")}
-    return replace(verdict, root_cause=verdict.root_cause and bare(verdict.root_cause), reasons=[], **groups)
+    lost = [replace(each, root_cause=each.root_cause and bare(each.root_cause)) for each in verdict.lost_replicas]
+    root = verdict.root_cause and bare(verdict.root_cause)
+    return replace(verdict, root_cause=root, reasons=[], lost_replicas=lost, **groups)
 
 
 def brief(verdict: Attribution) -> Attribution:
@@ -76,5 +78,8 @@ def brief(verdict: Attribution) -> Attribution:
         candidates=list(map(bare, verdict.candidates)),
         symptoms=[replace(bare(each), nodes=[], details={}) for each in (dated or verdict.symptoms)[:1]],
         interesting=[],
+        lost_replicas=[
+            replace(each, root_cause=each.root_cause and bare(each.root_cause)) for each in verdict.lost_replicas
+        ],
         reasons=[],
     )

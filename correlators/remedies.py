@@ -8,14 +8,12 @@ from msgspec.structs import replace
 
 from ..model.attribution import Advice, Attribution
 from ..model.incident import Incident
-from ..model.names import fold_hosts
+from ..model.names import fold_hosts, is_plain_name
 from ..model.topology import Topology
 from .incidents import MAX_NODES_TO_DRAIN, withheld_advice
 
 Scheduler = Literal["slurm", "kubernetes"]
 
-# Names come from logs. One that a tool would read as an option, a range or "every node" gets no command.
-_PLAIN_NAME = re.compile(r"(?!all$)[a-z0-9][a-z0-9._-]*", re.ASCII | re.IGNORECASE)
 _MAX_COMMAND_CHARS = 1000
 
 
@@ -37,7 +35,7 @@ def command_for_verdict(verdict: Attribution, advice: Advice, scheduler: Schedul
     if scheduler == "slurm":
         return f"firstfault analyze --job {job.id}" if re.fullmatch(r"\d+(?:[_+]\d+)?", job.id, re.ASCII) else None
     namespace = (job.name or "").partition("/")[0]
-    return f"kubectl get pods -n {namespace} -o wide" if _PLAIN_NAME.fullmatch(namespace) else None
+    return f"kubectl get pods -n {namespace} -o wide" if is_plain_name(namespace) else None
 
 
 def command_for_incident(incident: Incident, scheduler: Scheduler) -> str | None:
@@ -48,7 +46,7 @@ def command_for_incident(incident: Incident, scheduler: Scheduler) -> str | None
 
 def _on_nodes(advice: Advice, cause: str | None, scheduler: Scheduler) -> str | None:
     nodes = [each.node for each in advice.nodes]
-    if all(each.action == "inspect" for each in advice.nodes) or not all(map(_PLAIN_NAME.fullmatch, nodes)):
+    if all(each.action == "inspect" for each in advice.nodes) or not all(map(is_plain_name, nodes)):
         return _look_at(nodes, scheduler)
     if scheduler == "kubernetes":
         return f"kubectl cordon {' '.join(nodes)}"
@@ -57,7 +55,7 @@ def _on_nodes(advice: Advice, cause: str | None, scheduler: Scheduler) -> str | 
 
 
 def _look_at(nodes: list[str], scheduler: Scheduler) -> str | None:
-    if not nodes or not all(map(_PLAIN_NAME.fullmatch, nodes)):
+    if not nodes or not all(map(is_plain_name, nodes)):
         return None
     if scheduler == "kubernetes":
         command = f"kubectl get nodes {' '.join(nodes)}"

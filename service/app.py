@@ -16,7 +16,7 @@ from litestar.handlers import BaseRouteHandler
 from litestar.types import Message, Scope
 
 from ..model.errors import FirstfaultError
-from . import api, openapi, pages, problems, views
+from . import api, fleet_routes, openapi, pages, problems, views
 from .access import Connection, Viewer
 from .backend import Backend
 
@@ -61,7 +61,7 @@ def build(backend: Backend) -> Litestar:
     dependencies = {"backend": Provide(provide_backend), "viewer": Provide(provide_viewer)}
     described = functools.cache(lambda: openapi.document(dependencies, backend.causes))
     return Litestar(
-        [api.router, views.router, health, readiness, describe],
+        [api.router, fleet_routes.api_router, fleet_routes.page_router, views.router, health, readiness, describe],
         guards=[guard],
         dependencies=dependencies,
         exception_handlers={Exception: problems.respond},

@@ -21,11 +21,13 @@ from ..model.text import suggestion
 from ..streams.history import History, Position, position_of
 from .access import Access, Viewer
 from .analyst import Analyst
+from .fleet_desk import FleetDesk
 from .problems import refusal
 
 UPLOADS_KEPT_SECONDS = 86400
 UPLOADS_KEPT_BYTES = 128 << 20
 MAX_CORRECTIONS = 100
+_NO_HISTORY = "This server keeps no history; it needs --redis and --brokers for that."
 
 
 @dataclass
@@ -35,14 +37,21 @@ class Backend:
     site: Site
     causes: Collection[str]
     kept: History | None = None
+    desk: FleetDesk | None = None
     # What the page was asked to analyse, under names that cannot be guessed.
     _uploads: dict[str, tuple[float, bytes]] = field(default_factory=dict)
 
     @property
     def history(self) -> History:
         if self.kept is None:
-            raise refusal(404, "This server keeps no history; it needs --redis and --brokers for that.")
+            raise refusal(404, _NO_HISTORY)
         return self.kept
+
+    @property
+    def fleet(self) -> FleetDesk:
+        if self.desk is None:
+            raise refusal(404, _NO_HISTORY)
+        return self.desk
 
     async def page_of_briefs(
         self, viewer: Viewer, search: Search, cursor: str | None, limit: int

@@ -17,7 +17,7 @@ from ..correlators.wording import headline, where
 from ..model.attribution import Attribution
 from ..model.names import fold_hosts, fold_numbers
 from ..model.spans import rough_span
-from ..model.text import counted, printable
+from ..model.text import amount, counted, percent, printable
 from .story import tell
 
 POLICY = (
@@ -87,6 +87,7 @@ def _environment() -> jinja2.Environment:
     }  # fmt: skip
     environment.filters |= {
         "tone": _tone, "with_code": _with_code, "ago": _ago, "headline": headline, "where": where, "counted": counted,
+        "amount": amount, "percent": percent,
         "hosts": fold_hosts, "numbers": fold_numbers, "span": rough_span,
         "utc": lambda moment, form="%F %T": f"{moment.astimezone(UTC):{form}}",
         "reached": lambda verdict: datetime.fromtimestamp(min(verdict.revision / 1000, 1e10), UTC),

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from ..connectors.history_store import MemoryStore
 from ..correlators.failures import happened_at, is_failure
 from ..correlators.incidents import Incidents
+from ..correlators.marks import marks_of_verdict, repair_mark
 from ..model.attribution import Attribution
 from ..model.topology import Topology
 from ..rules.extractor import Extractor
@@ -30,6 +31,11 @@ class Showcase:
         verdicts = replay(as_records(world.events()), extractor, lambda _: None)
         self._verdicts = sorted(map(_as_if_live, verdicts), key=happened_at)
         self.topology: Topology = world.topology()
+        marks = [mark for each in self._verdicts for mark in marks_of_verdict(each) if mark.nodes]
+        # Someone has been mending nodes, an hour after each fault, until the last few hours.
+        mended = [each for each in marks if each.at < start + (_HOURS - 2) * 3600]
+        marks += [repair_mark(each.cluster, node, each.at + 3600) for each in mended for node in each.nodes]
+        self.marks = {each.key: each for each in marks}
         self.history = History(MemoryStore(), Incidents(self.topology, incident_window), 30 * 86400)
 
     async def play(self) -> None:

@@ -95,6 +95,8 @@ class World:
         members: dict[Area, set[str]] = {}
         for node in self._nodes:
             members.setdefault(Area("switch", f"leaf{node.switch + 1:02}"), set()).add(node.name)
+            if node.is_tray:
+                members.setdefault(Area("block", f"rack{node.rack:02}"), set()).add(node.name)
         return Topology({area: frozenset(nodes) for area, nodes in members.items()}, frozenset(members))
 
     def _arrivals(self, per_second: float, start: float, end: float) -> Iterator[float]:

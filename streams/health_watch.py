@@ -8,14 +8,13 @@ from collections.abc import AsyncGenerator, Callable
 
 import msgspec
 
-from ..connectors.collecting import Outage
 from ..connectors.kafka import Kafka
 from ..correlators.health import FORGOTTEN_SECONDS, Fleet, assess
-from ..model.errors import FirstfaultError
 from ..model.events import CANARY_CLUSTER
 from ..model.health import Mark, NodeReport
 from .outbox import Outbox
 from .reading import decoded, follow
+from .tasks import again_and_again
 
 # Suspicion fades with no new mark, so the fleet is looked over this often.
 REVIEW_SECONDS = 600.0
@@ -59,15 +58,20 @@ async def publish_marks(kafka: Kafka, marks: list[Mark]) -> None:
             await producer.send_and_wait(kafka.name("marks"), msgspec.json.encode(each), each.key.encode())
 
 
+async def keep_marks(kafka: Kafka, marks: dict[str, Mark]) -> None:
+    async def read() -> None:
+        async for _ in follow_marks(kafka, marks):
+            pass
+
+    await again_and_again("The topic of marks", read)
+
+
 async def watch_health(kafka: Kafka, outbox: Outbox, fleet: Fleet, is_chosen: Callable[[], bool]) -> None:
-    outage = Outage("The topic of marks")
-    while True:
-        try:
-            if is_chosen():
-                await _publish(kafka, outbox, fleet, is_chosen)
-        except FirstfaultError as error:
-            outage.failed(error)
-        await asyncio.sleep(0.2)
+    async def take_turn() -> None:
+        if is_chosen():
+            await _publish(kafka, outbox, fleet, is_chosen)
+
+    await again_and_again("The topic of marks", take_turn)
 
 
 async def _publish(kafka: Kafka, outbox: Outbox, fleet: Fleet, is_chosen: Callable[[], bool]) -> None:

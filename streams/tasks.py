@@ -1,7 +1,10 @@
 """Run several endless jobs side by side."""
 
 import asyncio
-from collections.abc import Awaitable
+from collections.abc import Awaitable, Callable
+
+from ..connectors.collecting import Outage
+from ..model.errors import FirstfaultError
 
 
 async def until_one_ends(*jobs: Awaitable[object]) -> None:
@@ -15,3 +18,18 @@ async def until_one_ends(*jobs: Awaitable[object]) -> None:
         await asyncio.gather(*tasks, return_exceptions=True)
     for task in done:
         task.result()
+
+
+async def again_and_again(subject: str, work: Callable[[], Awaitable[None]]) -> None:
+    """Through outages of Kafka too."""
+    outage = Outage(subject)
+    while True:
+        try:
+            await work()
+        except FirstfaultError as error:
+            outage.failed(error)
+        except asyncio.CancelledError:
+            # aiokafka lets one out of its own when a consumer is stopped while its broker is away.
+            if (task := asyncio.current_task()) and task.cancelling():
+                raise
+        await asyncio.sleep(0.2)

@@ -1,0 +1,133 @@
+"""The fleet's routes: its part of the API, its page, and /metrics. All are for operators."""
+
+from types import SimpleNamespace
+from typing import Annotated, Any
+
+from litestar import Response, Router, get
+from litestar.di import Provide
+from litestar.params import Parameter
+from msgspec import Struct
+from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
+
+from ..correlators.domains import RECOVERIES
+from ..correlators.health import Health
+from ..model.fleet import FleetReport, Grouping, Period
+from ..model.health import DomainReport, NodeReport, State
+from ..model.spans import read_span
+from .access import Viewer
+from .backend import Backend
+from .fleet_desk import FleetDesk
+from .grid import lay_out
+from .problems import refusal
+from .views import page
+
+MAX_FLAGGED_SHOWN = 50
+# Racks with no trouble beyond this many are only counted.
+MAX_RACKS_SHOWN = 240
+_SPANS = {"1d": "Day", "7d": "Week", "30d": "Month"}
+
+Since = Annotated[str | None, Parameter(pattern=r"^[0-9]{1,9}[smhdw]?$", description="Such as 7d. The default is all.")]
+
+
+class NodeList(Struct):
+    """The worst first."""
+
+    nodes: list[NodeReport]
+
+
+class DomainList(Struct):
+    """The worst first."""
+
+    domains: list[DomainReport]
+
+
+async def provide_desk(backend: Backend, viewer: Viewer) -> FleetDesk:
+    viewer.must_be_operator()
+    return backend.fleet
+
+
+@get("/report")
+async def get_report(
+    desk: FleetDesk,
+    by: Grouping = "cause",
+    since: Since = None,
+    gpus: Annotated[
+        int | None, Parameter(ge=1, le=10**8, description="Suggest a checkpoint interval for these.")
+    ] = None,
+    checkpoint_cost: Annotated[float | None, Parameter(ge=0.001, le=86400, description="In seconds.")] = None,
+) -> FleetReport:
+    """Goodput, and who owes the lost hours."""
+    found = await desk.report(by, read_span(since or ""), gpus, checkpoint_cost)
+    if isinstance(found, str):
+        raise refusal(404, found)
+    return found
+
+
+@get("/nodes")
+async def list_nodes(desk: FleetDesk, wanted: Annotated[State | None, Parameter(query="state")] = None) -> NodeList:
+    """Those in that state; by default, all that are suspect, faulty or capped."""
+    nodes = (await desk.health()).nodes
+    return NodeList(
+        [each for each in nodes if (each.state == wanted if wanted else each.state != "healthy" or each.capped)]
+    )
+
+
+@get("/domains")
+async def list_domains(desk: FleetDesk) -> DomainList:
+    """NVLink domains, with their spares."""
+    return DomainList((await desk.health()).domains)
+
+
+@get("/fleet")
+async def fleet_page(backend: Backend, viewer: Viewer, desk: FleetDesk, since: Since = "7d") -> Response[str]:
+    span, health = read_span(since or ""), await desk.health()
+    by_cause, by_owner = await desk.report("cause", span), await desk.report("owner", span)
+    values: dict[str, Any] = {"spans": _SPANS, "since": since, "report": None, "why_not": by_cause}
+    if isinstance(by_cause, FleetReport) and isinstance(by_owner, FleetReport):
+        values |= {"report": by_cause, "owners": by_owner, "chart": _chart(by_cause.trend)}
+    return page("fleet", backend, viewer, "./", **values, **_map(health))
+
+
+@get("/metrics")
+async def metrics(desk: FleetDesk) -> Response[bytes]:
+    families = await desk.metrics()
+    registry: Any = SimpleNamespace(collect=lambda: families)
+    return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST.partition("; charset")[0])
+
+
+def _chart(trend: list[Period]) -> dict[str, Any] | None:
+    """Points in hundredths of the plot, whose floor is the tenth below the worst period."""
+    known = [(each, each.goodput) for each in trend if each.goodput is not None]
+    if len(known) < 2:
+        return None
+    floor = min(0.9, int(10 * min(share for _, share in known)) / 10)
+    first, length = known[0][0].start, known[-1][0].start - known[0][0].start
+    points = [
+        (round(100 * ((each.start - first) / length), 2), round(100 * (1 - share) / (1 - floor), 2), each)
+        for each, share in known
+    ]
+    return {"floor": floor, "points": points}
+
+
+def _map(health: Health) -> dict[str, Any]:
+    states = {(each.cluster, each.node): each.state for each in health.nodes}
+    racks = [
+        (rack, [(node, "faulty" if rack.state == "faulty" else states[rack.cluster, node]) for node in rack.nodes])
+        for rack in health.domains[:MAX_RACKS_SHOWN]
+    ]
+    loose = sorted((each.node, each.state) for each in health.nodes if each.domain is None)
+    faulty, suspect = ({node for node, state in loose if state == wanted} for wanted in ("faulty", "suspect"))
+    flagged = [each for each in health.nodes if each.state != "healthy" or each.capped]
+    return {
+        "racks": racks,
+        "racks_left_out": len(health.domains) - len(racks),
+        "loose": lay_out("node", [node for node, _ in loose], faulty, suspect, is_whole=True) if loose else None,
+        "flagged": flagged[:MAX_FLAGGED_SHOWN],
+        "flagged_count": len(flagged),
+        "recoveries": RECOVERIES,
+    }
+
+
+_DESK = {"desk": Provide(provide_desk)}
+api_router = Router("/v1/fleet", route_handlers=[get_report, list_nodes, list_domains], dependencies=_DESK)
+page_router = Router("/", route_handlers=[fleet_page, metrics], dependencies=_DESK, include_in_schema=False)
