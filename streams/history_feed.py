@@ -41,10 +41,9 @@ class HistoryFeed:
             except FirstfaultError as error:
                 outage.failed(error)
             except asyncio.CancelledError:
-                # aiokafka lets one out of its own when a consumer is stopped while its broker is away.
-                if (task := asyncio.current_task()) and task.cancelling():
-                    raise
+                pass  # aiokafka lets one out of its own when a consumer is stopped while its broker is away
             self._history.is_ready = False
+            _heed_cancellation()
             await asyncio.sleep(1)
 
     async def _follow(self, outage: Outage) -> None:
@@ -59,6 +58,7 @@ class HistoryFeed:
             follow(self._kafka, list(TOPICS), time.time() - history.keep, offsets)
         ) as batches:
             async for batch in batches:
+                _heed_cancellation()
                 if batch.records:
                     items = (decoded(each, kinds[each.topic]) for each in batch.records)
                     read = {(each.topic, each.partition): each.offset + 1 for each in batch.records}
@@ -86,3 +86,9 @@ class HistoryFeed:
                 await producer.send_and_wait(kafka.name("corrections"), value, correction.id.encode())
         except TimeoutError:
             raise FirstfaultError(f"Kafka at {kafka.brokers} did not take the correction in time.") from None
+
+
+def _heed_cancellation() -> None:
+    """The clients use `asyncio.wait_for`, which in Python 3.11 drops one that comes together with its answer."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

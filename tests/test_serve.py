@@ -1,5 +1,7 @@
 """The REST service: analysing, the history in a real Kafka and Redis, and who may see what."""
 
+import asyncio
+import contextlib
 import gzip
 import http.client
 import io
@@ -12,9 +14,14 @@ from pathlib import Path
 
 import pytest
 from broker import WAIT_SECONDS, Broker, free_port, wait_until
+from firstfault.connectors.history_store import RedisStore
+from firstfault.connectors.kafka import Kafka
+from firstfault.connectors.redis_client import connected
 from firstfault.model.errors import FirstfaultError
 from firstfault.service.access import Access
 from firstfault.service.analyst import MAX_LARGE_REQUESTS
+from firstfault.streams.history import History
+from firstfault.streams.history_feed import HistoryFeed
 from redis import Redis
 from servers import is_listening
 from support import COMMAND, EXAMPLE, Pipeline, assert_refused, gist, json_lines, run, shipped_records
@@ -252,6 +259,23 @@ def test_it_says_so_when_kafka_is_lost_and_goes_on_answering(redis, extractor, t
             assert service.jobs() == ["1"]
     finally:
         broker.remove()
+
+
+async def test_the_feed_stops_even_if_a_client_drops_the_cancellation(pipeline, redis):
+    class Deaf(RedisStore):
+        async def mark(self):
+            feed.cancel()
+            with contextlib.suppress(asyncio.CancelledError):
+                await asyncio.sleep(0)
+            self.mark = super().mark
+            return await self.mark()
+
+    kafka = Kafka(pipeline.broker.address, pipeline.prefix, 1)
+    async with connected(redis.url) as client:
+        store = Deaf(client, pipeline.prefix)
+        feed = asyncio.ensure_future(HistoryFeed(kafka, store, History(store, None, 60)).run())
+        await asyncio.wait([feed], timeout=WAIT_SECONDS)
+        assert feed.cancelled()
 
 
 def test_a_correction_is_kept_beside_the_verdict_and_makes_a_case(pipeline, kept, tmp_path):
