@@ -69,9 +69,11 @@ async def _run(settings: Settings, plan: "AlertPlan", bind: str, port: int | Non
         redis = await resources.enter_async_context(connected(url)) if (url := settings.secret("redis")) else None
         if redis is None:
             log.warning("Without --redis, what was sent is remembered only in memory: a restart will send it again.")
+        if not settings.web_url:
+            log.info("Without --web-url, messages have no link to the verdict's page.")
         alerter = Alerter(plan, AlertMemory(redis, settings.prefix, plan.destinations))
         if port:
-            await resources.enter_async_context(serving(alerter.registry, alerter.caught_up.is_set, bind, port))
+            await resources.enter_async_context(serving(alerter.registry, alerter.is_ready, bind, port))
         await alerter.run(kafka)
 
 

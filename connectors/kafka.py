@@ -181,8 +181,11 @@ class Kafka:
             raise FirstfaultError(f"Kafka at {self.brokers} failed a request: {error}.") from None
         finally:
             # Stopping flushes, which would wait for ever on a broker that is gone.
-            with contextlib.suppress(Exception):
-                await asyncio.wait_for(stop(), 5)
+            # It also lets out a CancelledError of its own then, so it gets a task of its own.
+            stopping = asyncio.ensure_future(stop())
+            await asyncio.wait([stopping], timeout=5)
+            if not stopping.cancel() and not stopping.cancelled():
+                stopping.exception()
 
     def _explain(self, error: Exception, logged: list[str]) -> str:
         detail = " ".join((*logged, repr(error)))

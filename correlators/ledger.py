@@ -44,6 +44,10 @@ class Ledger:
     def route_of(self, verdict: Attribution, *, in_incident: bool) -> Route | None:
         return next((each for each in self._routes if each.matches(verdict, in_incident=in_incident)), None)
 
+    def is_a_users_own(self, key: str) -> bool:
+        group = self._incidents.groups.get(key)
+        return group is not None and not group.is_incident and group.verdicts[0].advice.owner == "user"
+
     def pass_on(self, key: str) -> str | None:
         """Give the thread of a group that was merged to the group that took it in, so that it does not page anew."""
         thread = self.threads.get(key)

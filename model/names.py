@@ -83,7 +83,7 @@ def fold_hosts(hosts: Iterable[str]) -> str:
 def fold_numbers(numbers: Iterable[int]) -> str:
     from ClusterShell.RangeSet import RangeSet
 
-    return str(RangeSet(list(numbers)))
+    return str(RangeSet(listed)) if (listed := list(numbers)) else ""
 
 
 def _ranges(numbers: str) -> list[tuple[int, int]]:

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import Any
 
 import uvicorn
-from litestar import Litestar, Request, Response, get
+from litestar import Litestar, Request, Response, get, route
 from litestar.datastructures import MutableScopeHeaders
 from litestar.di import Provide
 from litestar.handlers import BaseRouteHandler
@@ -44,11 +44,11 @@ def build(backend: Backend) -> Litestar:
     async def provide_backend() -> Backend:
         return backend
 
-    @get("/healthz", opt={"open": True}, include_in_schema=False)
+    @route("/healthz", http_method=["GET", "HEAD"], opt={"open": True}, include_in_schema=False)
     async def health() -> str:
         return "ok\n"
 
-    @get("/readyz", opt={"open": True}, include_in_schema=False)
+    @route("/readyz", http_method=["GET", "HEAD"], opt={"open": True}, include_in_schema=False)
     async def readiness() -> str:
         if backend.kept and not backend.kept.is_ready:
             raise problems.refusal(503, "The history is catching up, or cannot reach Kafka or Redis.")

@@ -38,6 +38,7 @@ def lay_out(noun: str, names: Sequence[str], blamed: Collection[str], hurt: Coll
             paths[state] += f"M{column} {row}h{length}v1h-{length}z"
             column += length
     culprits = [index for index, state in enumerate(states) if state == "blamed"]
+    is_ringed = len(culprits) <= MAX_RINGS and columns > 16
     return Grid(
         noun=noun,
         count=len(names),
@@ -48,5 +49,5 @@ def lay_out(noun: str, names: Sequence[str], blamed: Collection[str], hurt: Coll
         columns=columns,
         rows=math.ceil(len(names) / columns),
         paths=paths,
-        rings=[(each % columns + 0.5, each // columns + 0.5) for each in culprits if len(culprits) <= MAX_RINGS],
+        rings=[(each % columns + 0.5, each // columns + 0.5) for each in culprits if is_ringed],
     )

@@ -18,8 +18,8 @@ from ..streams.history import History
 from ..streams.replay import replay
 
 _HOURS = 8
-# Jobs go on for some hours after the last has started.
-_RUN_OUT_HOURS = 3.3
+# Jobs go on for some hours after the last has started. Those that would end in the future are left out.
+_RUN_OUT_HOURS = 2
 _HELD_BACK = 6
 _SECONDS_BETWEEN = 10
 
@@ -29,7 +29,9 @@ class Showcase:
         start = time.time() // 60 * 60 - (_HOURS + _RUN_OUT_HOURS) * 3600
         world = World(Scenario(seed=3, hours=_HOURS, start=start, incidents_per_day=9), lambda _: None)
         verdicts = replay(as_records(world.events()), extractor, lambda _: None)
-        self._verdicts = sorted(map(_as_if_live, verdicts), key=happened_at)
+        self._verdicts = sorted(
+            (_as_if_live(each) for each in verdicts if happened_at(each).timestamp() < time.time()), key=happened_at
+        )
         self.topology: Topology = world.topology()
         marks = [mark for each in self._verdicts for mark in marks_of_verdict(each) if mark.nodes]
         # Someone has been mending nodes, an hour after each fault, until the last few hours.

@@ -28,7 +28,7 @@ from ..model.text import printable
 from .canary import Canary
 from .courier import Courier
 from .reading import decoded, follow
-from .tasks import until_one_ends
+from .tasks import heed_cancellation, until_one_ends
 from .transfer import ship
 
 # For this long a verdict that was sent can still be withdrawn. What was sent is kept as long as the topic keeps it.
@@ -90,7 +90,10 @@ class Alerter:
         self._too_old: dict[str, None] = {}
         self._sent_before: set[str] = set()
         self._canaries: dict[Canary, asyncio.Event] = {}
-        self.caught_up = asyncio.Event()
+        self.caught_up, self._hears_kafka = asyncio.Event(), True
+
+    def is_ready(self) -> bool:
+        return self.caught_up.is_set() and self._hears_kafka
 
     def take(self, verdict: Attribution, now: float) -> None:
         if verdict.workload.cluster == CANARY_CLUSTER:
@@ -166,12 +169,15 @@ class Alerter:
         """To the reader, a broker that is away looks like one with nothing to say."""
         outage = Outage("Kafka")
         while True:
+            heed_cancellation()
             await asyncio.sleep(_PROBE_SECONDS)
             try:
                 await kafka.existing_topics([])
                 outage.ended()
+                self._hears_kafka = True
             except FirstfaultError as error:
                 outage.failed(error)
+                self._hears_kafka = False
 
     async def _deliver(self, courier: Courier, http: aiohttp.ClientSession) -> None:
         await self.caught_up.wait()  # so that a verdict that was since withdrawn is never sent
@@ -198,6 +204,7 @@ class Alerter:
     async def _look_after_memory(self) -> None:
         swept = time.time()
         while True:
+            heed_cancellation()
             await asyncio.sleep(1)
             if time.time() - swept >= _SWEEP_SECONDS:
                 self._sweep(swept := time.time())
@@ -256,4 +263,5 @@ class Alerter:
                 outage.ended()
             except (Refused, Unavailable, FirstfaultError) as error:
                 outage.failed(f"No heartbeat was sent: {error}")
+            heed_cancellation()
             await asyncio.sleep(canary.released_at + interval - time.time())

@@ -14,6 +14,7 @@ from ..connectors.collecting import Outage
 from ..connectors.destinations.base import Destination, Refused, Unavailable
 from ..correlators.ledger import Delivery, Ledger
 from ..model.text import printable
+from .tasks import heed_cancellation
 
 # A first notice waits this long, for the other jobs of its incident and for revisions that are on its heels.
 GATHER_SECONDS = 1.0
@@ -56,9 +57,12 @@ class Courier:
 
     async def run(self, http: aiohttp.ClientSession) -> None:
         while True:
+            heed_cancellation()
             self._pass_threads_on()
             now = time.time()
-            if key := next((key for key, each in self._pending.items() if each.due <= now), None):
+            ready = [key for key, each in self._pending.items() if each.due <= now]
+            # A sweep of a thousand jobs with one typo must not keep an incident waiting.
+            if key := next((key for key in ready if not self.ledger.is_a_users_own(key)), ready[0] if ready else None):
                 # Stopping halfway would leave it unknown whether the notice arrived.
                 step = asyncio.ensure_future(self._step(http, key))
                 try:

@@ -16,6 +16,7 @@ from ..model.correction import Correction
 from ..model.errors import FirstfaultError
 from .history import History
 from .reading import decoded, follow
+from .tasks import heed_cancellation
 
 TOPICS: dict[str, type[Attribution | Correction]] = {"attributions": Attribution, "corrections": Correction}
 _PUBLISH_SECONDS = 10
@@ -40,10 +41,8 @@ class HistoryFeed:
                 outage.failed(explain(self._store.redis, error))
             except FirstfaultError as error:
                 outage.failed(error)
-            except asyncio.CancelledError:
-                pass  # aiokafka lets one out of its own when a consumer is stopped while its broker is away
             self._history.is_ready = False
-            _heed_cancellation()
+            heed_cancellation()
             await asyncio.sleep(1)
 
     async def _follow(self, outage: Outage) -> None:
@@ -58,7 +57,6 @@ class HistoryFeed:
             follow(self._kafka, list(TOPICS), time.time() - history.keep, offsets)
         ) as batches:
             async for batch in batches:
-                _heed_cancellation()
                 if batch.records:
                     items = (decoded(each, kinds[each.topic]) for each in batch.records)
                     read = {(each.topic, each.partition): each.offset + 1 for each in batch.records}
@@ -86,9 +84,3 @@ class HistoryFeed:
                 await producer.send_and_wait(kafka.name("corrections"), value, correction.id.encode())
         except TimeoutError:
             raise FirstfaultError(f"Kafka at {kafka.brokers} did not take the correction in time.") from None
-
-
-def _heed_cancellation() -> None:
-    """The clients use `asyncio.wait_for`, which in Python 3.11 drops one that comes together with its answer."""
-    if (task := asyncio.current_task()) and task.cancelling():
-        raise asyncio.CancelledError

@@ -8,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar
 import msgspec
 
 from ..connectors.kafka import Kafka
+from .tasks import heed_cancellation
 
 log = logging.getLogger(__name__)
 
@@ -34,6 +35,7 @@ async def follow(
             if (offset := (offsets or {}).get(partition)) is not None and offset <= ends[partition]:
                 consumer.seek(partition, offset)
         while True:
+            heed_cancellation()
             batches = await consumer.getmany(timeout_ms=100 if ends else 1000, max_records=2000)
             ends = {each: end for each, end in ends.items() if await consumer.position(each) < end}
             yield Batch(list(heapq.merge(*batches.values(), key=lambda each: each.timestamp)), not ends)

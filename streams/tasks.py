@@ -28,8 +28,11 @@ async def again_and_again(subject: str, work: Callable[[], Awaitable[None]]) -> 
             await work()
         except FirstfaultError as error:
             outage.failed(error)
-        except asyncio.CancelledError:
-            # aiokafka lets one out of its own when a consumer is stopped while its broker is away.
-            if (task := asyncio.current_task()) and task.cancelling():
-                raise
+        heed_cancellation()
         await asyncio.sleep(0.2)
+
+
+def heed_cancellation() -> None:
+    """The clients use `asyncio.wait_for`, which in Python 3.11 drops one that comes together with its answer."""
+    if (task := asyncio.current_task()) and task.cancelling():
+        raise asyncio.CancelledError

@@ -140,10 +140,9 @@ def test_a_fault_on_an_idle_node_is_reported_for_the_node_alone(pipeline):
     pipeline.produce("xid", [{"host": "idle-1", "message": XID_79}] * 50)
     fail_job(pipeline, "7", "n7")
     assert [each["workload"]["id"] for each in standing(pipeline.wait_for_final())] == ["7"]
-    reports = [json.loads(record["payload"]) for record in pipeline.consume("nodes")]
-    assert [(each["finding"]["cause"], each["workloads"]) for each in reports if each["node"] == "idle-1"] == [
-        ("gpu/fell_off_bus", [])
-    ]
+    records = wait_until(lambda: [each for each in pipeline.consume("nodes") if each["key"] == "idle-1"], "a report")
+    [report] = [json.loads(each["payload"]) for each in records]
+    assert (report["state"], report["finding"]["cause"], report["workloads"]) == ("faulty", "gpu/fell_off_bus", [])
 
 
 def test_a_new_worker_carries_on_from_the_state_of_one_that_was_killed(pipeline):
