@@ -20,6 +20,7 @@ _MODULES = {
     "alert": "alert",
     "serve": "serve",
     "fleet": "fleet",
+    "verify": "verify",
     "collect": "collect",
     "advise": "advise",
     "record": "recordings",

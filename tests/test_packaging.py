@@ -11,7 +11,7 @@ import yaml
 from support import EXAMPLE, ROOT, gist, json_lines
 
 # Each may import only from those before it.
-LAYERS = ["model", "rules", "correlators", "connectors", "streams", "simulator", "service", "cli"]
+LAYERS = ["model", "rules", "correlators", "connectors", "streams", "simulator", "service", "verify", "cli"]
 
 
 def call(*command, **options):

@@ -151,13 +151,13 @@ causes:
     explains: [waiting, victim, application/crash]
     within: 2h
     advice: {owner: user, job: stop,
-             text: "Make every rank call the same collectives, in the same order and with the same shapes. TORCH_DISTRIBUTED_DEBUG=DETAIL names the call that differs."}
+             text: "Make every rank call the same collectives, in the same order and with the same shapes. TORCH_DISTRIBUTED_DEBUG=DETAIL names the call that differs, and `firstfault verify train.py` looks for the input behind it, on a laptop."}
   application/hang:
     sub_domain: application
     explains: [waiting, victim]
     within: 2h
     advice: {owner: null, job: investigate,
-             text: "Find what that rank was doing: `py-spy dump` while it hangs, or a flight-recorder dump. Data loading, a file system and rank-dependent code are the usual places."}
+             text: "Find what that rank was doing: `py-spy dump` while it hangs, or a flight-recorder dump. Data loading, a file system and rank-dependent code are the usual places; `firstfault verify train.py` looks for the input and the schedule behind it, on a laptop."}
   application/data:
     sub_domain: application
     explains: *process_death_effects

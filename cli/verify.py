@@ -1,0 +1,141 @@
+"""`firstfault verify`"""
+
+import contextlib
+import importlib.util
+import math
+import re
+import sys
+import time
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from ..connectors.decoding import read_secret
+from ..model.errors import FirstfaultError
+from ..verify import ltl
+from ..verify.instrument import instrumented
+from ..verify.protocol import Range, Subject, option_of
+from ..verify.report import read_witness
+from .output import Span
+from .verify_view import show
+
+if TYPE_CHECKING:
+    from ..verify.prior import Prior
+
+MAX_WORLD_SIZE = 64
+_FILE = click.Path(path_type=Path)
+
+
+@click.command(short_help="Find the input and schedule that hang a program, on a laptop.")
+@click.argument("program", required=False, type=_FILE)
+@click.argument("arguments", nargs=-1, type=click.UNPROCESSED)
+@click.option("--world-size", type=click.IntRange(1, MAX_WORLD_SIZE), default=2, show_default=True, metavar="N")
+@click.option("--input", "inputs", multiple=True, metavar="NAME=LOW..HIGH", help="The range of an option. Repeatable.")
+@click.option(
+    "--property", "properties", multiple=True, metavar="LTL", help="Such as 'G(save -> F barrier)'. Repeatable."
+)
+@click.option("--budget", type=Span(), default="60", show_default=True, help="How long to search.")
+@click.option("--max-runs", type=click.IntRange(1), metavar="N", help="Stop after this many runs, too.")
+@click.option(
+    "--max-reversals", type=click.IntRange(0, 100), default=4, show_default=True, metavar="N",
+    help="How many pairs of steps one schedule may put in the other order.",
+)  # fmt: skip
+@click.option("--seed", type=int, default=0, metavar="N", help="Of the search.")
+@click.option("--witness", type=_FILE, metavar="FILE", help="Where to save a violation's witness.")
+@click.option("--replay", type=_FILE, metavar="WITNESS", help="Repeat a violation.")
+@click.option("--model", metavar="NAME", help="Let this language model, which will see the code, order the search.")
+@click.option("--model-url", metavar="URL", help="Its OpenAI-compatible endpoint. Without one it is run locally.")
+@click.option("--model-key-file", type=_FILE, metavar="FILE", help="Holds that endpoint's key.")
+@click.option("--alpha", type=click.FloatRange(0, 1), default=0.5, show_default=True, help="The model's weight.")
+@click.option("--workers", type=click.IntRange(1, 4096), metavar="N", help="Spread the runs over N cores, with Ray.")
+@click.option("--ray-address", metavar="ADDRESS", help="Spread them over this Ray cluster.")
+@click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
+def verify(
+    program: Path | None, arguments: tuple[str, ...], world_size: int, inputs: tuple[str, ...],
+    properties: tuple[str, ...], budget: float | None, max_runs: int | None, max_reversals: int, seed: int,
+    witness: Path | None, replay: Path | None, model: str | None, model_url: str | None, model_key_file: Path | None,
+    alpha: float, workers: int | None, ray_address: str | None, as_json: bool,
+) -> None:  # fmt: skip
+    """Search a torch.distributed PROGRAM for deadlocks, mismatched collectives and races. This runs its code.
+
+    ARGUMENTS after -- go to the program, with {dir} a fresh folder for each run. The exit status is 1 with a
+    violation, 0 with none, and 2 if the program cannot be run.
+
+    \b
+      firstfault verify train.py --world-size 2 --input lr=0.0..1.0 --input samples=1..4096 -- --dir {dir}
+    """
+    began, uses_ray = time.monotonic(), bool(ray_address or (workers or 1) > 1)
+    if bool(program) == bool(replay):
+        raise FirstfaultError("Name a PROGRAM to verify, or a witness with --replay.")
+    if not budget or math.isnan(alpha):
+        raise FirstfaultError("--budget must be a span above zero, such as 60 or 5m, and --alpha a number.")
+    recorded = read_witness(replay) if replay else None
+    subject = recorded.subject if recorded else Subject(
+        program=str((program or Path()).absolute()), folder=str(Path.cwd()), world_size=world_size,
+        arguments=list(arguments), properties=list(properties),
+    )  # fmt: skip
+    ranges = _ranges(inputs)
+    instrumented(subject.program)
+    for each in subject.properties:
+        ltl.parse(each)
+    _require(["torch", "z3", *["ray"] * uses_ray], "verify")
+    prior = _prior(subject, model, model_url, model_key_file)
+
+    from ..verify.runners import LocalRunner, RayRunner
+    from ..verify.search import Limits, Search
+
+    if not Path(subject.folder).is_dir():
+        subject.folder = str(Path.cwd())
+    with contextlib.closing(RayRunner(subject, workers, ray_address) if uses_ray else LocalRunner(subject)) as runner:
+        limits = Limits(min(budget, 1e7), max_runs, max_reversals)
+        search = Search(
+            subject, ranges, runner, limits, prior=prior, alpha=alpha, seed=seed, witness_path=witness, began=began
+        )
+        report = search.replay(recorded, replay) if recorded and replay else search.run()
+    if as_json:
+        click.echo(msgspec.json.encode(report))
+    else:
+        show(report, is_replay=bool(replay))
+    sys.exit(bool(report.violations))
+
+
+def _ranges(inputs: tuple[str, ...]) -> list[Range]:
+    ranges: dict[str, Range] = {}
+    for text in inputs:
+        found = re.fullmatch(r"([\w.-]+)=(.+?)\.\.(\d.*|[-+.].+)", text.replace(" ", ""))
+        try:
+            low, high = (int(each) if re.fullmatch(r"[-+]?\d+", each) else float(each) for each in found.group(2, 3))  # type: ignore[union-attr]
+            if not -1e18 < low <= high < 1e18 or found is None:
+                raise ValueError
+        except (AttributeError, ValueError):
+            raise FirstfaultError(
+                f"--input takes NAME=LOW..HIGH, the lower first, such as lr=0.0..1.0; not {text!r}."
+            ) from None
+        if option_of(found[1]) in ranges:
+            raise FirstfaultError(f"--input gives {found[1]} twice.")
+        is_integer = isinstance(low, int) and isinstance(high, int)
+        ranges[option_of(found[1])] = Range(found[1], *((low, high) if is_integer else (float(low), float(high))))
+    return list(ranges.values())
+
+
+def _require(modules: list[str], extra: str) -> None:
+    if missing := [each for each in modules if importlib.util.find_spec(each) is None]:
+        raise FirstfaultError(
+            f"This needs {', '.join(missing)}. In a clone of firstfault, run: pip install '.[{extra}]'"
+        )
+
+
+def _prior(subject: Subject, model: str | None, url: str | None, key_file: Path | None) -> "Prior | None":
+    from ..verify.prior import Prior, endpoint_ranker, local_ranker
+
+    if model is None:
+        if url or key_file:
+            raise FirstfaultError("--model-url and --model-key-file go with --model NAME.")
+        return None
+    if url and not url.startswith(("http://", "https://")):
+        raise FirstfaultError("--model-url must begin with https:// or http://.")
+    _require([] if url else ["transformers"], "verify,local-model")
+    ranker = endpoint_ranker(url, model, read_secret(key_file) if key_file else None) if url else local_ranker(model)
+    return Prior(ranker, Path(subject.program).read_text(errors="replace"))

@@ -1,0 +1,115 @@
+"""A process that imports torch once, and forks for each run. Requests and answers go over two pipes."""
+
+import contextlib
+import importlib
+import os
+import select
+import shutil
+import signal
+import sys
+import tempfile
+import threading
+import time
+import traceback
+import warnings
+from pathlib import Path
+from typing import NoReturn
+
+import msgspec
+import torch
+
+from ...model.errors import FirstfaultError
+from ..instrument import instrumented
+from ..protocol import Outcome, Subject, Trial
+from ..wire import receive, send
+from .run import Run
+
+_EXIT = os._exit
+_STACK_BYTES = 8 << 20
+
+
+def serve(requests: int, answers: int) -> None:
+    subject = msgspec.msgpack.decode(receive(requests) or b"", type=Subject)
+    torch.set_num_threads(1)
+    threading.stack_size(_STACK_BYTES)
+    warnings.simplefilter("ignore")
+    sys.path.insert(0, str(Path(subject.program).parent))
+    instrumented(subject.program)
+    send(answers, b"ready")
+    learned: set[str] = set()
+    while request := receive(requests):
+        trial = msgspec.msgpack.decode(request, type=Trial)
+        folder = os.path.realpath(tempfile.mkdtemp(prefix="firstfault-verify-"))
+        try:
+            answer = _forked(subject, trial, folder, requests)
+        finally:
+            shutil.rmtree(folder, ignore_errors=True)
+        send(answers, answer)
+        _learn(msgspec.msgpack.decode(answer, type=_Loaded), learned)
+
+
+class _Loaded(msgspec.Struct):
+    sources: list[str]
+    imports: list[str]
+
+
+def _learn(loaded: _Loaded, learned: set[str]) -> None:
+    """Load here what the run had to, so that later runs begin with it."""
+    for path in loaded.sources:
+        with contextlib.suppress(FirstfaultError):
+            instrumented(path)
+    for name in loaded.imports:
+        if name not in learned:
+            learned.add(name)
+            with contextlib.suppress(Exception):
+                importlib.import_module(name)
+
+
+def _forked(subject: Subject, trial: Trial, folder: str, requests: int) -> bytes:
+    reading, writing = os.pipe()
+    if (child := os.fork()) == 0:
+        _child(subject, trial, folder, writing)
+    os.close(writing)
+    began = time.monotonic()
+    # Anything from the search just now can only be the end of its pipe.
+    is_answered = reading in select.select([reading, requests], [], [], trial.seconds)[0]
+    answer = receive(reading) if is_answered else None
+    os.close(reading)
+    for kill in (os.kill, os.killpg):  # one that has ended by itself keeps its own status
+        with contextlib.suppress(ProcessLookupError):
+            kill(child, signal.SIGKILL)
+    status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
+    if answer:
+        return answer
+    if not is_answered:
+        message = f"It had not finished after {time.monotonic() - began:.0f} s; it may loop for ever"
+        return msgspec.msgpack.encode(Outcome(ending="cut", message=message))
+    how = f"was ended by {signal.Signals(-status).name}" if status < 0 else f"exited with status {status}"
+    return msgspec.msgpack.encode(Outcome(ending="refused", message=f"Its process {how}"))
+
+
+def _child(subject: Subject, trial: Trial, folder: str, writing: int) -> NoReturn:
+    def finish(outcome: Outcome) -> NoReturn:
+        send(writing, msgspec.msgpack.encode(outcome))
+        _EXIT(0)
+
+    def broken(error: BaseException | None) -> NoReturn:
+        where = traceback.format_exception(error)[-2:] if error else []
+        finish(Outcome(ending="refused", message=f"The runtime itself failed: {' '.join(' '.join(where).split())}"))
+
+    try:
+        os.setpgid(0, 0)  # so that whatever it starts is ended with it
+        sys.unraisablehook = lambda failed: (
+            broken(failed.exc_value) if "thread started" in (failed.err_msg or "") else None
+        )
+        parked = threading.Lock()
+        parked.acquire()
+        Run(subject, trial, folder, finish).start()
+        parked.acquire()
+    except BaseException as error:
+        broken(error)
+    _EXIT(1)
+
+
+if __name__ == "__main__":
+    serve(int(sys.argv[1]), int(sys.argv[2]))

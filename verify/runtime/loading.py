@@ -1,0 +1,116 @@
+"""Load the program and its own modules rewritten, give it its inputs, and note what it does beyond the model."""
+
+import argparse
+import atexit
+import importlib._bootstrap
+import os
+import signal
+import sys
+import threading
+from collections.abc import Callable
+from importlib.machinery import SourceFileLoader
+from pathlib import Path
+from types import CodeType, ModuleType
+from typing import Any
+
+import torch
+import torch.multiprocessing
+from torch.utils.data import DataLoader
+
+from ..instrument import instrumented
+from ..protocol import Subject, Trial, option_of
+from .groups import Unmodelled
+from .patching import replace, wrap
+from .scheduler import Scheduler
+from .symbolic import as_input
+
+_LIBRARIES = (f"{sys.prefix}/", f"{sys.base_prefix}/", f"{Path(__file__).parent}/")
+_BEYOND_THE_MODEL = {
+    "subprocess.Popen": "It starts other programs, whose effects are not modelled.",
+    "os.system": "It starts other programs, whose effects are not modelled.",
+    "os.fork": "It forks, and the child is not modelled.",
+    "socket.connect": "It uses sockets of its own, which are not modelled.",
+    "socket.bind": "It uses sockets of its own, which are not modelled.",
+    "mmap.__new__": "It maps files into memory, where accesses are not seen.",
+}
+
+
+class Loader:
+    def __init__(self, subject: Subject) -> None:
+        self._subject, self._roots = subject, (f"{Path(subject.program).parent}/", f"{subject.folder}/")
+        self.sources = {subject.program}
+        self.modules = {"__main__"}
+        self._at_exit: dict[int, list[Callable[[], object]]] = {}
+
+    def run_main(self) -> None:
+        module = sys.modules["__main__"] = ModuleType("__main__")
+        module.__file__ = self._subject.program
+        getattr(threading, "_active")[threading.get_ident()] = threading.main_thread()  # noqa: B009
+        handlers = self._at_exit[threading.get_ident()] = []
+        try:
+            exec(instrumented(self._subject.program).code, vars(module))
+        finally:
+            while handlers:
+                handlers.pop()()
+
+    def is_importing_library(self) -> bool:
+        return not self.modules.issuperset(vars(importlib._bootstrap)["_module_locks"])
+
+    def install(self, scheduler: Scheduler, trial: Trial) -> None:
+        wrap(SourceFileLoader, "get_code", self._get_code)
+        names = {option_of(name): name for name in trial.inputs}
+
+        def parsed(original: Callable[..., Any], parser: Any, action: argparse.Action, text: str) -> Any:
+            value, name = (
+                original(parser, action, text),
+                next(filter(None, map(names.get, action.option_strings)), None),
+            )
+            return (
+                as_input(value, name) if name and type(value) in (int, float) and value == trial.inputs[name] else value
+            )
+
+        def loader_made(original: Callable[..., None], loader: Any, *arguments: Any, **options: Any) -> None:
+            original(loader, *arguments, **options)
+            if loader.num_workers:
+                vars(loader).update(num_workers=0, persistent_workers=False, prefetch_factor=None, timeout=0)
+                scheduler.unmodelled.add("A DataLoader ran without its worker processes.")
+
+        def spawn(fn: Callable[..., object], args: tuple[Any, ...] = (), nprocs: int = 1, *_: Any, **__: Any) -> None:
+            """Every rank has run the launcher's part, so each just goes on as one of its children."""
+            if nprocs != self._subject.world_size:
+                raise Unmodelled(f"it spawns {nprocs} processes, and --world-size is {self._subject.world_size}")
+            fn(scheduler.current.rank, *args)
+
+        def audit(event: str, _: object) -> None:
+            if event in _BEYOND_THE_MODEL and scheduler.is_in_control and scheduler.site():
+                scheduler.unmodelled.add(_BEYOND_THE_MODEL[event])
+
+        def at_exit(function: Callable[..., object], *arguments: Any, **options: Any) -> object:
+            if sys._getframe(1).f_code.co_filename in self.sources:
+                self._at_exit.get(threading.get_ident(), []).append(lambda: function(*arguments, **options))
+            return function
+
+        def on_signal(*_: object) -> object:
+            scheduler.unmodelled.add("No signal is ever delivered to its handlers.")
+            return signal.SIG_DFL
+
+        def exit_now(status: int) -> None:
+            raise Unmodelled(f"it ends its process with os._exit({status})")
+
+        if trial.symbolic:
+            wrap(argparse.ArgumentParser, "_get_value", parsed)
+        wrap(DataLoader, "__init__", loader_made)
+        replace(torch.multiprocessing, spawn=spawn, start_processes=spawn)
+        replace(os, _exit=exit_now)
+        replace(atexit, register=at_exit)
+        replace(signal, signal=on_signal)
+        sys.addaudithook(audit)
+
+    def _get_code(self, original: Callable[..., CodeType], loader: SourceFileLoader, name: str) -> CodeType:
+        path = loader.path
+        is_library = path.startswith(_LIBRARIES) or "-packages/" in path or name.partition(".")[0] == "firstfault"
+        if is_library or not path.startswith(self._roots):
+            return original(loader, name)
+        self.sources.add(path)
+        self.modules.update(name.rsplit(".", cut)[0] for cut in range(name.count(".") + 1))
+        return instrumented(path).code

@@ -1,0 +1,20 @@
+"""Replace a library's functions for the length of one run, whose process is then thrown away."""
+
+from collections.abc import Callable
+from typing import Any
+
+
+def replace(owner: object, **attributes: object) -> None:
+    for name, value in attributes.items():
+        setattr(owner, name, value)
+
+
+def wrap(owner: object, name: str, wrapper: Callable[..., Any]) -> None:
+    """The wrapper gets the original as its first argument."""
+    original = getattr(owner, name)
+
+    def wrapped(*arguments: Any, **options: Any) -> Any:
+        return wrapper(original, *arguments, **options)
+
+    wrapped.__name__ = name
+    setattr(owner, name, wrapped)

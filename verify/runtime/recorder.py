@@ -1,0 +1,162 @@
+"""What the rewritten program calls: it notes branches, how near each comparison was, and path constraints."""
+
+import math
+import operator
+from collections.abc import Callable, Iterable, Iterator
+from typing import Any
+
+import torch
+
+from ..protocol import Condition, Constraint
+from . import symbolic
+from .accesses import Access, Accesses
+from .scheduler import Scheduler
+from .symbolic import Symbolic, is_number, term_of
+
+SIGNS_KEPT = 24
+CONSTRAINTS_PER_SITE = 40
+MAX_CONSTRAINTS = 1500
+# A loop that goes round this often with nothing changing is waiting for another thread.
+_SPINS = 200
+
+
+class Recorder:
+    def __init__(self, scheduler: Scheduler, accesses: Accesses) -> None:
+        self._scheduler, self._accesses = scheduler, accesses
+        self.branches: set[tuple[str, bool]] = set()
+        self.conditions: dict[tuple[str, int], Condition] = {}
+        self.constraints: list[Constraint] = []
+        self._margins: dict[tuple[str, int], float | None] = {}
+        self._spins = self._spun_at = 0
+        # Held, so that no other object gets the same id.
+        self._owners: dict[int, object] = {}
+
+    def branch(self, site: str, value: object) -> bool:
+        self.branches.add((site, truth := bool(value)))
+        return truth
+
+    def loop(self, site: str, value: object) -> bool:
+        scheduler = self._scheduler
+        self._spins = self._spins + 1 if self._spun_at == scheduler.changes else 0
+        self._spun_at = scheduler.changes
+        if self._spins >= _SPINS and self._spins % _SPINS == 0 and scheduler.has_company():
+            scheduler.sleep(0.001, "spin")
+        return self.branch(site, value)
+
+    def iteration(self, site: str, goes_on: bool) -> None:
+        self._scheduler.changes += 1
+        self.branches.add((site, goes_on))
+
+    def entered(self, function: str) -> None:
+        if function in self._scheduler.named:
+            self._scheduler.step(function)
+
+    def test(self, site: str, value: object) -> bool:
+        truth = bool(value)
+        occurrence = self._note(site, truth, None)
+        if isinstance(value, Symbolic) and occurrence < CONSTRAINTS_PER_SITE:
+            self._constrain(site, occurrence, "ne", value, 0, truth)
+        return truth
+
+    def compare(self, site: str, name: str, left: Any, right: Any) -> Any:
+        result = getattr(operator, name)(left, right)
+        if isinstance(left, int | float) and isinstance(right, int | float):
+            occurrence = self._note(site, bool(result), _difference(left, right))
+            if (isinstance(left, Symbolic) or isinstance(right, Symbolic)) and occurrence < CONSTRAINTS_PER_SITE:
+                self._constrain(site, occurrence, name, left, right, bool(result))
+        elif isinstance(result, bool):
+            self._note(site, result, None)
+        elif type(result) is torch.Tensor and result.numel() and not result.is_meta:
+            self._note(site, *_nearness(name, left, right, result))
+        return result
+
+    def counted(self, site: str, function: Callable[..., Iterable[int]], *bounds: Any) -> Iterable[int]:
+        numbers = function(*bounds)
+        if not isinstance(numbers, range) or not any(isinstance(each, Symbolic) for each in bounds):
+            return numbers
+        start, stop, step = (0, bounds[0], 1) if len(bounds) == 1 else (*bounds, 1)[:3]
+        return self._counting(site, numbers, start, stop, step) if all(map(is_number, bounds)) else numbers
+
+    def _counting(self, site: str, numbers: range, start: int, stop: int, step: int) -> Iterator[int]:
+        name, count = "lt" if step > 0 else "gt", len(numbers)
+        for index in range(count + 1):
+            value = start + index * step
+            # That the last round is taken implies that all before it were.
+            if index < 4 or index >= count - 1:
+                self._constrain(site, index, name, value, stop, index < count)
+            self._note(site, index < count, None)
+            if index < count:
+                yield value
+
+    def arithmetic(self, name: str, left: Any, right: Any) -> Any:
+        """A float would not let a symbolic integer on its right have a say."""
+        if type(left) is float and isinstance(right, Symbolic):
+            return symbolic.arithmetic(name, left, right)
+        return getattr(operator, name)(left, right)
+
+    def builtin(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if not any(isinstance(each, Symbolic) for each in arguments) or not all(map(is_number, arguments)):
+            return function(*arguments)
+        if function in (int, float) and len(arguments) == 1:
+            return symbolic.derived(function(symbolic.plain(arguments[0])), function.__name__, arguments[0])
+        if function not in (min, max) or len(arguments) < 2:
+            return function(*arguments)
+        result = arguments[0]
+        for each in arguments[1:]:
+            result = symbolic.derived(symbolic.plain(function(result, each)), function.__name__, result, each)
+        return result
+
+    def updated(self, owner: object, key: object, name: str) -> None:
+        if self._scheduler.has_company() and isinstance(key, str | int) and not isinstance(owner, torch.Tensor):
+            self._owners[id(owner)] = owner
+            self._accesses.add(
+                ("variable", id(owner), key), Access(self._scheduler, "updates", writes=True), f"`{name}`"
+            )
+
+    def _note(self, site: str, truth: bool, margin: float | None) -> int:
+        scheduler = self._scheduler
+        key = site, scheduler.current.rank
+        condition = self.conditions.get(key) or self.conditions.setdefault(key, Condition(*key))
+        if self._margins.get(key) != margin:
+            self._margins[key] = margin
+            scheduler.changes += 1
+        occurrence = condition.true + condition.false
+        if occurrence < SIGNS_KEPT:
+            condition.signs.append(int(truth) if margin is None else (margin > 0) - (margin < 0))
+        size = None if margin is None else abs(margin)
+        if truth:
+            condition.true += 1
+            condition.nearest_true = _least(condition.nearest_true, size)
+        else:
+            condition.false += 1
+            condition.nearest_false = _least(condition.nearest_false, size)
+        return occurrence
+
+    def _constrain(self, site: str, occurrence: int, name: str, left: Any, right: Any, holds: bool) -> None:
+        if len(self.constraints) < MAX_CONSTRAINTS and is_number(left) and is_number(right):
+            rank = self._scheduler.current.rank
+            self.constraints.append(Constraint(site, rank, occurrence, name, term_of(left), term_of(right), holds))
+
+
+def _least(one: float | None, other: float | None) -> float | None:
+    return other if one is None else one if other is None else min(one, other)
+
+
+def _difference(left: Any, right: Any) -> float | None:
+    try:
+        margin = float(left) - float(right)
+    except OverflowError:
+        return None
+    return margin if math.isfinite(margin) else None
+
+
+def _nearness(name: str, left: Any, right: Any, result: Any) -> tuple[bool, float | None]:
+    """Of many elements: whether any holds, and the margin of the one that comes nearest to holding."""
+    with torch._C.DisableTorchFunction(), torch.no_grad():
+        truth = bool(result.any())
+        try:
+            margins = torch.as_tensor(symbolic.plain(left)).double() - torch.as_tensor(symbolic.plain(right)).double()
+        except (TypeError, RuntimeError):
+            return truth, None
+        nearest = margins.max() if name[0] == "g" else margins.min() if name[0] == "l" else margins.abs().min()
+        return truth, _difference(nearest, 0)

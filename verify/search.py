@@ -1,0 +1,239 @@
+"""Spend a budget on the worklist, and replay whatever is found before believing it."""
+
+import contextlib
+import itertools
+import random
+import time
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from ..model.errors import FirstfaultError
+from ..model.text import suggestion
+from . import ltl
+from .directions import Directions, Method, source_line
+from .instrument import instrumented, place_of
+from .prior import Prior
+from .protocol import THINNED, THREADS_PER_RANK, Failure, Outcome, Range, Subject, Trial
+from .report import (
+    FORMAT_VERSION,
+    Coverage,
+    Report,
+    ShownStep,
+    Violation,
+    Witness,
+    digest_of,
+    save_witness,
+    torchrun_command,
+)
+from .runners import Runner
+from .stochastic import Space
+from .worklist import Lead, Task, Worklist
+
+# If the program has refused this many inputs and accepted none, it is not the inputs that it minds.
+MAX_REFUSALS = 12
+_SHORTEST_RUN_SECONDS = 5.0
+_OTHER_SCHEDULES = 4
+_MAX_MISSED = 50
+_IDLE_TURN = 0.05
+
+
+@dataclass(frozen=True)
+class Limits:
+    seconds: float = 60.0
+    runs: int | None = None
+    reversals: int = 4
+
+
+@dataclass
+class Search:
+    subject: Subject
+    ranges: Sequence[Range]
+    runner: Runner
+    limits: Limits = field(default_factory=Limits)
+    method: Method = field(default_factory=Method)
+    prior: Prior | None = None
+    alpha: float = 0.5
+    seed: int = 0
+    witness_path: Path | None = None
+    began: float = field(default_factory=time.monotonic)
+
+    def __post_init__(self) -> None:
+        chance = random.Random(self.seed)
+        self._worklist = Worklist(self.prior, self.alpha)
+        self._directions = Directions(
+            self._worklist, Space(self.ranges, chance), self.method, self.limits.reversals, chance
+        )
+        self._endings, self._messages = Counter[str](), Counter[str]()
+        self._inputs: set[object] = set()
+        self._branches: set[tuple[str, bool]] = set()
+        self._sources, self._events = {self.subject.program}, set[str]()
+        self._notes: dict[str, None] = {}
+        self._is_symbolic = self.method.solver and bool(self.ranges)
+        self._asked: dict[Task, Trial] = {}
+        self._tickets = itertools.count()
+        self._running: dict[int, tuple[Lead, Task, Trial]] = {}
+
+    def run(self) -> Report:
+        """Stops at the first violation."""
+        while True:
+            while (
+                len(self._running) < self.runner.width
+                and self._has_budget()
+                and (taken := self._worklist.take(self._state()))
+            ):
+                self._start(*taken)
+            if not self._running:
+                return self._report([], exhausted=self._has_budget())
+            ticket, outcome = self.runner.collect()
+            lead, task, trial = self._running.pop(ticket)
+            self._note(trial, outcome)
+            if outcome.failure and (violation := self._confirmed(trial, outcome)):
+                return self._report([violation], exhausted=False)
+            self._give_up_if_hopeless()
+            self._follow_up(lead, task, outcome)
+
+    def replay(self, witness: Witness, path: Path) -> Report:
+        trial = Trial(inputs=witness.inputs, choices=witness.choices, seconds=self.limits.seconds)
+        self._note(trial, outcome := self._run_alone(trial))
+        if digest_of(witness.sources) != witness.digest:
+            self._notes["The program has changed since the witness was made, so its schedule may no longer fit."] = None
+        found = [_violation(outcome.failure, witness, path)] if outcome.failure else []
+        return self._report(found, exhausted=False)
+
+    def _follow_up(self, lead: Lead, task: Task, outcome: Outcome) -> None:
+        """A task that has more to try waits its turn again."""
+        with contextlib.suppress(StopIteration):
+            self._asked[task] = task.send(outcome)
+            self._worklist.add(lead, task, is_novel=True)
+
+    def _start(self, lead: Lead, task: Task) -> None:
+        if (trial := self._asked.pop(task, None) or next(task, None)) is None:
+            lead.turns += _IDLE_TURN
+            return
+        lead.turns += 1
+        trial.symbolic, trial.seconds = self._is_symbolic, self._time_for_a_run()
+        self._running[ticket := next(self._tickets)] = lead, task, trial
+        self.runner.submit(ticket, trial)
+
+    def _seconds_left(self) -> float:
+        return self.limits.seconds - (time.monotonic() - self.began)
+
+    def _has_budget(self) -> bool:
+        runs = self._endings.total() + len(self._running)
+        return not runs or (self._seconds_left() > 0.2 and runs < (self.limits.runs or float("inf")))
+
+    def _time_for_a_run(self) -> float:
+        """Until one has finished, it may take all that is left."""
+        left = max(self._seconds_left() - 0.2, 1.0)
+        return min(left, max(_SHORTEST_RUN_SECONDS, self.limits.seconds / 4)) if self._endings["finished"] else left
+
+    def _state(self) -> str:
+        return f"It runs on {self.subject.world_size} ranks. {self._endings['finished']} runs have shown no violation."
+
+    def _note(self, trial: Trial, outcome: Outcome) -> None:
+        self._endings[outcome.ending] += 1
+        if outcome.message and (
+            outcome.ending == "refused" or self._seconds_left() > 1 or not self._endings["finished"]
+        ):
+            self._messages[outcome.message] += 1
+        self._inputs.add(tuple(trial.inputs.values()))
+        self._branches.update(outcome.branches)
+        self._sources.update(outcome.sources)
+        self._events.update(outcome.events)
+        self._notes |= dict.fromkeys(outcome.unmodelled)
+
+    def _give_up_if_hopeless(self) -> None:
+        if not self._endings["finished"] and self._endings.total() >= MAX_REFUSALS and self._messages:
+            raise self._cannot_run()
+
+    def _cannot_run(self) -> FirstfaultError:
+        why = self._messages.most_common(1)[0][0] if self._messages else "No run finished"
+        return FirstfaultError(f"Cannot verify {Path(self.subject.program).name}. {why}.")
+
+    def _run_alone(self, trial: Trial) -> Outcome:
+        """Whatever else was under way is noted, and not followed up."""
+        while len(self._running) >= self.runner.width:
+            ticket, outcome = self.runner.collect()
+            self._note(self._running.pop(ticket)[2], outcome)
+            self._worklist.has_dropped = True
+        self.runner.submit(-1, trial)
+        while (found := self.runner.collect())[0] != -1:
+            self._note(self._running.pop(found[0])[2], found[1])
+            self._worklist.has_dropped = True
+        return found[1]
+
+    def _confirmed(self, trial: Trial, outcome: Outcome) -> Violation | None:
+        """Replayed with plain numbers, so that nothing of the search's own doing can be behind it."""
+        again = Trial(inputs=trial.inputs, choices=outcome.choices, seconds=max(trial.seconds, _SHORTEST_RUN_SECONDS))
+        replayed = self._run_alone(again)
+        if not (replayed.failure and outcome.failure and replayed.failure.kind == outcome.failure.kind):
+            why = (
+                "the program minds the solver's stand-ins for numbers, or " * trial.symbolic + "it is not deterministic"
+            )
+            self._notes[f"A violation did not happen again when replayed, and is not reported: {why}."] = None
+            self._is_symbolic, self._worklist.has_dropped = False, True
+            return None
+        failure = replayed.failure
+        others = (replace(again, choices=[], seed=seed or None) for seed in range(_OTHER_SCHEDULES))
+        needs_schedule = failure.kind not in ("deadlock", "collective_mismatch", "assertion") or not all(
+            (other := self._run_alone(each).failure) and other.kind == failure.kind for each in others
+        )
+        witness = Witness(
+            schema=FORMAT_VERSION, subject=self.subject, digest=digest_of(replayed.sources), sources=replayed.sources,
+            kind=failure.kind, inputs=trial.inputs, choices=replayed.choices, needs_schedule=needs_schedule,
+        )  # fmt: skip
+        return _violation(failure, witness, save_witness(witness, self.witness_path))
+
+    def _report(self, violations: list[Violation], *, exhausted: bool) -> Report:
+        if not violations and not self._endings["finished"]:
+            raise self._cannot_run()
+        notes, incomplete = list(self._notes), self._endings["refused"] + self._endings["cut"]
+        notes += [
+            f"{count:,} of the runs did not finish. {message}." for message, count in self._messages.most_common(2)
+        ]
+        for name in sorted({name for each in self.subject.properties for name in ltl.parse(each).names} - self._events):
+            notes.append(f"No run had an event named {name!r}{suggestion(name, self._events)}.")
+        if self.prior and not self.prior.answers:
+            why = self.prior.failures[-1] if self.prior.failures else "none came in time"
+            notes.append(f"The model gave no ranking ({why}), so every lead had the same prior.")
+        is_whole = self._directions.is_countable and not self._worklist.has_dropped and not self._endings["cut"]
+        return Report(
+            program=self.subject.program, world_size=self.subject.world_size, violations=violations,
+            runs=self._endings.total(), inputs_tried=len(self._inputs), incomplete_runs=incomplete,
+            seconds=round(time.monotonic() - self.began, 2), exhausted=exhausted and is_whole and THINNED not in notes,
+            max_reversals=self.limits.reversals, coverage=self._coverage(), unmodelled=notes,
+        )  # fmt: skip
+
+    def _coverage(self) -> Coverage:
+        ways = [
+            (site, way)
+            for path in sorted(self._sources)
+            for site in instrumented(path).branches
+            for way in (True, False)
+        ]
+        missed = [(place_of(site), way) for site, way in ways if (site, way) not in self._branches]
+        covered = len(ways) - len(missed)
+        listed = [
+            f"{Path(path).name}:{line} never {str(way).lower()}" for (path, line), way in sorted(missed)[:_MAX_MISSED]
+        ]
+        return Coverage(
+            covered=covered, branches=len(ways), share=round(covered / len(ways), 4) if ways else 1.0, missed=listed
+        )
+
+
+def _violation(failure: Failure, witness: Witness, path: Path) -> Violation:
+    steps = [
+        ShownStep(
+            rank=each.thread // THREADS_PER_RANK, thread=each.thread % THREADS_PER_RANK, what=each.what,
+            file=place_of(each.site)[0], line=place_of(each.site)[1], source=source_line(each.site),
+        )
+        for each in failure.steps
+    ]  # fmt: skip
+    return Violation(
+        kind=failure.kind, summary=failure.summary, inputs=witness.inputs, witness=str(path),
+        torchrun=torchrun_command(witness), steps=steps,
+    )  # fmt: skip
