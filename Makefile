@@ -3,7 +3,7 @@ BIN := .venv/bin
 # The tests spend much of their time waiting for servers. Each file stays with one process, which keeps its servers.
 PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
-.PHONY: demo test test-all soak bench lint format lock
+.PHONY: demo test test-all soak bench bench-verify lint format reference lock
 
 demo: .venv/installed
 	@$(BIN)/firstfault demo
@@ -25,6 +25,10 @@ bench: .venv/installed
 	tests/install-system-packages ripgrep
 	PYTHONPATH=tests $(BIN)/python benchmarks/run.py $(ROWS)
 
+# Uses the python on your PATH, which needs the extras verify and local-model.
+bench-verify:
+	$(PYTHON) benchmarks/verifier.py $(PROGRAMS) $(VERIFY_ARGS)
+
 # mypy finds a package by its folder's name, which a checkout need not have.
 lint: .venv/installed
 	$(BIN)/ruff check .
@@ -35,6 +39,9 @@ lint: .venv/installed
 format: .venv/installed
 	$(BIN)/ruff format .
 	$(BIN)/ruff check --fix .
+
+reference: .venv/installed
+	$(BIN)/python tests/surface.py
 
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock

@@ -15,7 +15,7 @@ from .settings import READING, Settings
 
 
 @click.command(short_help="Attribute a failure from log files. Needs no server.")
-@click.argument("paths", nargs=-1)
+@click.argument("paths", nargs=-1, type=click.Path(readable=False))
 @click.option("--job", metavar="ID", help="Find this Slurm job's output and accounting; PATHS add to them.")
 @json_option
 @click.option(

@@ -10,46 +10,59 @@ import click
 from ..model.errors import FirstfaultError
 from ..model.text import printable, suggestion
 
-# In the order of --help. A command's module is imported only when it is needed, so that `analyze` starts quickly.
-_MODULES = {
-    "analyze": "analyze",
-    "demo": "demo",
-    "worker": "worker",
-    "ship": "ship",
-    "watch": "watch",
-    "alert": "alert",
-    "serve": "serve",
-    "fleet": "fleet",
-    "verify": "verify",
-    "collect": "collect",
-    "advise": "advise",
-    "record": "recordings",
-    "replay": "recordings",
-    "rules": "rules",
-    "doctor": "doctor",
-    "simulate": "simulate",
+# What most people need, each with an example; then the rest, by who needs it.
+_EXAMPLES = {
+    "analyze": "analyze slurm-4711.out",
+    "demo": "demo --web",
+    "worker": "worker --brokers kafka:9092",
+    "alert": "alert --brokers kafka:9092 --slack-webhook URL",
+    "serve": "serve --brokers kafka:9092 --redis redis://redis",
+    "fleet": "fleet report --since 7d --by owner",
+    "verify": "verify train.py --input lr=0.0..1.0",
 }
+_SECTIONS = {
+    "Commands": tuple(_EXAMPLES),
+    "Feeding and reading the pipeline": ("collect", "ship", "watch", "advise", "doctor"),
+    "Working on rules": ("rules", "record", "replay", "simulate"),
+}
+_COMMANDS = [name for names in _SECTIONS.values() for name in names]
+_MODULES = {"record": "recordings", "replay": "recordings"}
 
 
 class _Commands(click.Group):
     def list_commands(self, ctx: click.Context) -> list[str]:
-        return list(_MODULES)
+        return _COMMANDS
 
     def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
-        if cmd_name not in _MODULES:
-            raise FirstfaultError(f"There is no command {cmd_name!r}{suggestion(cmd_name, _MODULES)}; see --help.")
-        command: click.Command = getattr(import_module(f".{_MODULES[cmd_name]}", __package__), cmd_name)
-        return command
+        if cmd_name in _COMMANDS:
+            return _load(cmd_name)
+        if ctx.resilient_parsing:  # a shell is completing half a word
+            return None
+        raise FirstfaultError(f"There is no command {cmd_name!r}{suggestion(cmd_name, _COMMANDS)}; see --help.")
+
+    def format_options(self, ctx: click.Context, formatter: click.HelpFormatter) -> None:
+        for title, names in _SECTIONS.items():
+            with formatter.section(title):
+                for name in names:
+                    formatter.write(f"  {name:<10}{_load(name).short_help}\n")
+                    formatter.write(f"{'':<14}firstfault {_EXAMPLES[name]}\n" if name in _EXAMPLES else "")
+        click.Command.format_options(self, ctx, formatter)
 
 
-@click.group(cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+def _load(name: str) -> click.Command:
+    """A command's module is imported only when it is needed, so that `analyze` starts quickly."""
+    command: click.Command = getattr(import_module(f".{_MODULES.get(name, name)}", __package__), name)
+    return command
+
+
+@click.group(
+    cls=_Commands,
+    context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110},
+    epilog='\b\nTab completion: eval "$(_FIRSTFAULT_COMPLETE=bash_source firstfault)", or zsh_source, or fish_source.',
+)
 @click.version_option(package_name="firstfault", message="firstfault %(version)s")
 def cli() -> None:
-    """Find the first fault in a failed distributed GPU training job.
-
-    \b
-    Try:  firstfault analyze slurm-4711.out
-    """
+    """Find the first fault in a failed distributed GPU training job."""
 
 
 def main() -> None:

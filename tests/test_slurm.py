@@ -1,5 +1,6 @@
 """Real jobs on a real Slurm reach their verdicts, with no record made by hand."""
 
+import contextlib
 import json
 import os
 import subprocess
@@ -10,7 +11,9 @@ from pathlib import Path
 import pytest
 from broker import wait_until
 from slurm_cluster import SlurmCluster
+from stand_ins import Slack
 from support import COMMAND, ROOT, Pipeline, assert_refused, gist, json_lines, run, standing
+from web import with_history
 
 pytestmark = pytest.mark.cluster
 
@@ -65,6 +68,19 @@ def test_a_killed_task(slurm, site):
     facts = [verdict["workload"][name] for name in ("name", "user", "account", "queue", "gpu_count", "node_count")]
     assert facts == ["llm", "nobody", "vision", "train", 6, 3]
     assert [gist(each) for each in json_lines(run("analyze", "--job", job, "--json").stdout)] == [gist(verdict)]
+
+
+def test_a_killed_job_reaches_slack_the_page_and_the_fleet_report(slurm, site, redis):
+    slack = Slack()
+    with contextlib.closing(slack), with_history(site, redis) as service:
+        alert = site.start("alert", "--slack-webhook", slack.url, "--redis", redis.url, "--web-url", service.url)
+        job = slurm.submit(f"{SRUN} '[ $SLURM_PROCID != 1 ] || kill -9 $$; sleep 60'", "-N3 --gres=gpu:2 -A vision")
+        [verdict] = site.verdicts(job)
+        slack.wait_for(f"{service.url}/verdicts/{verdict['id']}")
+        alert.terminate()
+        wait_until(lambda: "node-02" in service.get(f"/verdicts/{verdict['id']}").text, "the page")
+        rows = json.loads(run("fleet", "report", *site.flags, "--by", "account", "--json").stdout)["rows"]
+    assert any(each["key"] == "vision" and each["interruptions"] for each in rows)
 
 
 def test_a_cgroup_out_of_memory(slurm, site):
