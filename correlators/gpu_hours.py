@@ -14,7 +14,7 @@ from .sighting import CLOCK_SKEW_SECONDS, Sighting, by_source
 
 # Trouble is taken to have stopped the steps if it showed within this, and three of their usual waits, of the last.
 NOTICE_SECONDS = 180.0
-# A longer wait for the next attempt is a job that was set aside, and its GPUs went to others.
+# With no scheduler to say that it is the same job, what starts after a longer wait is a new run under the old name.
 LONGEST_WAIT_SECONDS = 6 * 3600.0
 _MISDATED_SECONDS = 60.0
 
@@ -80,9 +80,9 @@ def add_gpu_hours(verdicts: Sequence[Attribution], attempts: Sequence[Attempt], 
         # Where steps have no numbers, thinning can have taken a later attempt's first.
         if attempt.began is None or (is_thinned and index and not own.numbered):
             seconds.pop("startup", None)
-        waiting = _waiting(verdicts[index - 1], start) if index else 0.0
+        waiting = _waiting(verdicts[index - 1], attempt, start) if index else 0.0
         hours = {name: gpus * each / 3600 for name, each in (seconds | {"waiting": waiting}).items()}
-        _charge_replicas(verdict, hours)
+        _charge_replicas(verdict, hours, gpus * (end - start + waiting) / 3600, end, seconds.get("dead", 0))
         verdict.gpu_hours = GpuHours.of(gpus * (end - start + waiting) / 3600, **hours)
         costs = [over - began for began, over in saves if began is not None and over > began]
         if verdict.progress and costs:
@@ -142,7 +142,9 @@ def _split(
         return {"dead": end - trouble} if trouble is not None and start <= trouble <= end else {}
     first, last = (min(max(each, start), end) for each in (times[0], times[-1]))
     noticed_by = last + NOTICE_SECONDS + 3 * steps.usual_wait
-    seconds = {"startup": first - start}
+    # Where lines are far apart, so is the first from the first step.
+    unseen = first - start if times[0] == times[-1] else steps.usual_wait * (steps.usual_wait > NOTICE_SECONDS)
+    seconds = {"startup": max(0, first - start - unseen)}
     if verdict.outcome == "succeeded":
         return seconds | {"productive": (end if end <= noticed_by else last) - first}
     trouble = min(max(end if trouble is None else trouble, last), end)
@@ -165,17 +167,21 @@ def _trouble_began(verdict: Attribution, attempt: Attempt) -> float | None:
     return min(times, default=None)
 
 
-def _waiting(previous: Attribution, start: float) -> float:
+def _waiting(previous: Attribution, attempt: Attempt, start: float) -> float:
     ended = previous.workload.ended_at
     wait = start - ended.timestamp() if ended and previous.outcome != "succeeded" else 0.0
-    return wait if 0 <= wait <= LONGEST_WAIT_SECONDS else 0.0
+    is_requeued = any(each.meaning.role == "start" for each in attempt.lifecycle)
+    return max(0.0, wait) if is_requeued or wait <= LONGEST_WAIT_SECONDS else 0.0
 
 
-def _charge_replicas(verdict: Attribution, hours: dict[str, float]) -> None:
-    """A replica that was away did none of the work of those hours."""
+def _charge_replicas(verdict: Attribution, hours: dict[str, float], total: float, end: float, dead: float) -> None:
+    """A replica that was away did none of the work of those hours. The job's last `dead` seconds count only once."""
     owed = sum(each.lost_gpu_hours or 0 for each in verdict.lost_replicas)
-    for part in ("productive", "lost_work"):
-        if taken := min(owed, hours.get(part, 0)):
+    for each in (each for each in verdict.lost_replicas if each.lost_gpu_hours and not each.returned_at):
+        owed -= each.gpu_count * min(dead, end - each.lost_at.timestamp()) / 3600
+    hours["unknown"] = total - sum(hours.values())
+    for part in ("productive", "lost_work", "unknown"):
+        if (taken := min(owed, hours.get(part, 0))) > 0:
             hours[part] -= taken
             hours["dead"] = hours.get("dead", 0) + taken
             owed -= taken
