@@ -1,7 +1,9 @@
 """Evidence is a set: whatever the order, batching or repetition of what is added, it holds the same observations."""
 
 from collections.abc import Hashable, Iterable, Iterator
-from itertools import pairwise
+from itertools import accumulate, pairwise
+
+from msgspec.structs import replace
 
 from ..model.observation import Observation
 
@@ -13,6 +15,9 @@ STRETCHES_KEPT = 24
 SLOT_SECONDS = 10
 SLOTS_PER_STRETCH = 60
 RESTARTS_KEPT = 32
+# A replica's steps are thinned to the two ends of each run that has no longer gap. The first says when it ended.
+RUN_GAP_SECONDS = 120.0
+_RUN_END = "run_until"
 _PRUNE_AT = 2 * (FIRST_KEPT + NEWEST_KEPT + STRETCHES_KEPT + RESTARTS_KEPT)
 _REPLICA_FIELDS = ("replica", "life", "member")
 _UNDATED = -1
@@ -45,7 +50,12 @@ class Evidence:
             series = self._series[key] = {_slot(series): series}
         slot = _slot(observation)
         held = series.get(slot)
-        if held is not None and not _displaces(observation, held):
+        if held is not None and (_RUN_END in held.fields or _RUN_END in observation.fields):
+            newer = observation if _displaces(observation, held) else held
+            observation = _with_run_end(newer, max(run_end(held), run_end(observation)))
+            if observation == held:
+                return False
+        elif held is not None and not _displaces(observation, held):
             return False
         series[slot] = observation
         if len(series) > _PRUNE_AT:
@@ -63,6 +73,16 @@ class Evidence:
     def __len__(self) -> int:
         """How many places there are, each being one rule at one source, host, rank or device."""
         return len(self._series)
+
+
+def run_end(step: Observation) -> float:
+    """Up to when the replica is known to have gone on from this step."""
+    return max(step.at or 0, step.number_field(_RUN_END) or 0)
+
+
+def _with_run_end(step: Observation, end: float) -> Observation:
+    fields = {name: each for name, each in step.fields.items() if name != _RUN_END}
+    return replace(step, fields=fields | {_RUN_END: int(end)} if int(end) > (step.at or 0) else fields)
 
 
 def _series_key(seen: Observation) -> Hashable:
@@ -107,9 +127,9 @@ def _displaces(new: Observation, held: Observation) -> bool:
 
 
 def _prune(series: dict[_Slot, Observation]) -> None:
-    if "replica" in next(iter(series.values())).fields:  # every rank logs these, and only the span matters
-        for slot in sorted(series)[1:-1]:
-            del series[slot]
+    if "replica" in next(iter(series.values())).fields:
+        _keep_runs(series)
+        return
     if len(series) <= FIRST_KEPT + NEWEST_KEPT:
         return
     slots = sorted(series)
@@ -118,6 +138,20 @@ def _prune(series: dict[_Slot, Observation]) -> None:
     kept.update(_around_restarts(series, slots))
     for slot in slots:
         if slot not in kept:
+            del series[slot]
+
+
+def _keep_runs(series: dict[_Slot, Observation]) -> None:
+    """Every rank logs these. The first rank's newest are kept too, since a stall is measured against them."""
+    slots = sorted(series)
+    reached = list(accumulate((run_end(series[slot]) for slot in slots), max))
+    gaps = [at for at in range(1, len(slots)) if (series[slots[at]].at or 0) - reached[at - 1] > RUN_GAP_SECONDS]
+    runs = dict(pairwise([0, *gaps[-RESTARTS_KEPT:], len(slots)]))
+    newest = 0 if series[slots[0]].number_field("member") else NEWEST_KEPT + 1
+    for at, slot in enumerate(slots):
+        if at in runs or at + 1 in runs.values() or at >= len(slots) - newest:
+            series[slot] = _with_run_end(series[slot], reached[runs[at] - 1] if at in runs else 0)
+        else:
             del series[slot]
 
 

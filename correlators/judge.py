@@ -66,7 +66,8 @@ def judge(
     signs: list[Observation] = []
     for seen in evidence:
         (signs if seen.meaning.role in ("pause", "heartbeat", "timing") else events).append(seen)
-    sightings, lost = take_out_losses(join_lines(timeline(events)))
+    heard = max((each.at or 0 for each in signs if each.meaning.role == "heartbeat"), default=0)
+    sightings, lost = take_out_losses(join_lines(timeline(events)), heard - stall)
     attempts = cut_attempts(sightings)
     verdicts = [_verdict(cluster, workload, attempt, ruleset, abandoned, signs, stall) for attempt in attempts]
     for life in lost:
@@ -84,7 +85,7 @@ def _add_lost_replica(job: Attribution, life: Life, own: Attribution) -> None:
     ended = job.workload.ended_at
     until = min(filter(None, (life.returned_at, ended.timestamp() if ended else None)), default=None)
     hours = None if until is None else round(life.size * max(0, until - life.last) / 3600, 6)
-    own.advice.job = "none"
+    own.advice.job, own.advice.text = "none", f"The job trains on, so this is for the replica alone. {own.advice.text}"
     if own.sub_domain == "none":
         own.sub_domain = "unattributed"
     is_about_replicas = job.sub_domain == "none" or (job.lost_replicas and job.advice is job.lost_replicas[-1].advice)

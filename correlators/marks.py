@@ -1,6 +1,9 @@
 """Decide what counts against a node. Being a victim does not, nor does a user's bug."""
 
-from ..model.attribution import SCHEMA_VERSION, Attribution
+from collections.abc import Iterable
+from datetime import datetime
+
+from ..model.attribution import SCHEMA_VERSION, Advice, Attribution, Finding
 from ..model.health import Mark
 from ..model.observation import Observation
 from ..rules.ruleset import Ruleset
@@ -54,35 +57,28 @@ def _weight(seen: Observation, ruleset: Ruleset, *, is_held: bool) -> float:
     return FAULTY if meaning.fatal else PASSING
 
 
-def marks_of_verdict(verdict: Attribution) -> list[Mark]:
-    """One for the attempt, which may have no nodes and so take back an earlier one; and one for each lost replica."""
-    job, advice = verdict.workload, verdict.advice
-    blamed = {each.node for each in advice.nodes} if advice.owner != "user" and not verdict.superseded_by else set()
-    lead = next((each for each in verdict.causes if blamed.intersection(each.nodes) or is_domain_fault(each)), None)
-    is_sure = all(each.action != "inspect" for each in advice.nodes)
-    if lead and is_domain_fault(lead) and not verdict.superseded_by:
-        blamed = set(lead.nodes)
-    spells = [("", lead, sorted(blamed), first_fault_at(verdict) or happened_at(verdict), is_sure)]
-    if verdict.lost_replicas and verdict.outcome == "running":
-        spells = [("", None, [], happened_at(verdict), False)]
-    spells += [
-        (
-            f" {each.replica} {each.lost_at.timestamp():.0f}",
-            each.root_cause,
-            [node.node for node in each.advice.nodes],
-            each.lost_at,
-            True,
-        )
-        for each in verdict.lost_replicas
-    ]
-    return [
-        Mark(
-            schema=SCHEMA_VERSION, key=f"verdict {verdict.id}{suffix}", kind="verdict", cluster=job.cluster,
-            nodes=nodes[:_MAX_NODES], at=at.timestamp(), finding=found, workloads=[job.id],
-            weight=FAULTY if sure else DOUBTFUL, domain=found.domain if found else None,
-        )
-        for suffix, found, nodes, at, sure in spells
-    ]  # fmt: skip
+def marks_of_verdict(verdict: Attribution, earlier: Iterable[str] = ()) -> list[Mark]:
+    """One for the attempt and one for each lost replica. A mark with no nodes takes back one with an earlier key."""
+    key, at = f"verdict {verdict.id}", first_fault_at(verdict) or happened_at(verdict)
+    is_replicas = any(each.advice == verdict.advice for each in verdict.lost_replicas)
+    spells = {each: (list[Finding](), verdict.advice, at) for each in earlier if each.startswith(f"{key} ")}
+    spells[key] = [] if is_replicas else verdict.causes, verdict.advice, at
+    for lost in verdict.lost_replicas:
+        causes = [lost.root_cause] if lost.root_cause else []
+        spells[f"{key} {lost.replica} {lost.lost_at.timestamp():.0f}"] = causes, lost.advice, lost.lost_at
+    return [_mark(verdict, key, *spell) for key, spell in spells.items()]
+
+
+def _mark(verdict: Attribution, key: str, causes: list[Finding], advice: Advice, at: datetime) -> Mark:
+    blamed = {each.node for each in advice.nodes} if advice.owner != "user" else set()
+    standing = [] if verdict.superseded_by else causes
+    lead = next((each for each in standing if blamed.intersection(each.nodes) or is_domain_fault(each)), None)
+    nodes = sorted(lead.nodes if is_domain_fault(lead) else blamed) if lead else []
+    return Mark(
+        schema=SCHEMA_VERSION, key=key, kind="verdict", cluster=verdict.workload.cluster, nodes=nodes[:_MAX_NODES],
+        at=at.timestamp(), finding=lead, workloads=[verdict.workload.id], domain=lead.domain if lead else None,
+        weight=FAULTY if all(each.action != "inspect" for each in advice.nodes) else DOUBTFUL,
+    )  # fmt: skip
 
 
 def repair_mark(cluster: str, name: str, now: float) -> Mark:

@@ -35,7 +35,7 @@ _PLACES_JUDGED_AT_ONCE = 10_000
 _HEADER = ""
 _SIGNS_OF_LIFE = {"progress", "pause", "heartbeat"}
 _LISTEN_SECONDS = 5.0
-_TIMING_SECONDS = 20.0
+_COMPARE_SECONDS = 5.0
 
 
 @dataclass(slots=True)
@@ -46,6 +46,8 @@ class _Waiting:
     arrived: float | None = None
     # It is a silence, which any record still waiting in Kafka could end.
     is_silence: bool = False
+    # Set if it only calls for ranks or replicas to be compared, which is not urgent.
+    not_before: float = 0.0
 
     @property
     def is_lagging(self) -> bool:
@@ -114,6 +116,8 @@ class WorkloadAgent:
             workload = self._workloads[key]
             header, roles = workload.header, set()
             rows: dict[str, None] = {}
+            # Neither a slow rank nor a replica that falls silent gives any sign of trouble.
+            must_compare = False
             for seen in delta.observations:
                 if workload.places >= self._limits.max_places_per_workload and seen.feed == "job":
                     self.refused += 1
@@ -122,6 +126,7 @@ class WorkloadAgent:
                 places = len(evidence)
                 if evidence.add(shared(seen)):
                     rows[row] = None
+                    must_compare = must_compare or seen.meaning.role == "timing" or "replica" in seen.fields
                     # A process that exits can withdraw a stall, as a step does.
                     roles.add(
                         "progress" if seen.meaning.role == "heartbeat" and "gone" in seen.fields else seen.meaning.role
@@ -131,14 +136,14 @@ class WorkloadAgent:
                 continue
             header.touched = now
             header.troubled = header.troubled or not roles.isdisjoint(("fault", "symptom", "ending"))
-            if "timing" in roles and now - header.timed >= _TIMING_SECONDS:
-                header.timed, header.unjudged = now, True
-                self._unjudged.setdefault(key, _Waiting(now, delta.arrived))
+            if must_compare and key not in self._unjudged:
+                rest = max(_COMPARE_SECONDS, 20 * workload.places * JUDGING_SECONDS_PER_PLACE)
+                header.unjudged, self._unjudged[key] = True, _Waiting(now, not_before=workload.judged_at + rest)
             roles.discard("timing")
             # Progress can withdraw a verdict, but never gives one.
             if header.troubled and not roles <= ({"heartbeat"} if header.history else _SIGNS_OF_LIFE):
                 header.unjudged = True
-                if key not in self._unjudged or self._unjudged[key].is_silence:
+                if key not in self._unjudged or self._unjudged[key].is_silence or self._unjudged[key].not_before:
                     self._unjudged[key] = _Waiting(now, delta.arrived)
             if not roles.isdisjoint(_SIGNS_OF_LIFE):
                 header.silence.note(delta.observations, now)
@@ -169,7 +174,8 @@ class WorkloadAgent:
 
     def _suspect_stall(self, key: Key, now: float) -> None:
         self._workloads[key].header.unjudged = True
-        self._unjudged.setdefault(key, _Waiting(now, is_silence=True))
+        if key not in self._unjudged or self._unjudged[key].not_before:
+            self._unjudged[key] = _Waiting(now, is_silence=True)
         self._changed[key, _HEADER] = None
 
     def _must_listen(self, now: float) -> bool:
@@ -199,7 +205,7 @@ class WorkloadAgent:
 
     def _is_ripe(self, key: Key, now: float, drained: float) -> bool:
         workload, waiting = self._workloads[key], self._unjudged[key]
-        if key in self._judging or (waiting.is_lagging and drained < waiting.since):
+        if key in self._judging or now < waiting.not_before or (waiting.is_lagging and drained < waiting.since):
             return False
         cost = workload.places * JUDGING_SECONDS_PER_PLACE
         has_paused = now - workload.header.touched >= min(cost, _STORM_PAUSE_SECONDS)
@@ -209,7 +215,8 @@ class WorkloadAgent:
     def _due(self, tick: Tick, *, hurry: bool) -> list[Key]:
         """The smallest first."""
         closing = {key for key, due in self._closing.items() if tick.drained >= due and key not in self._judging}
-        ripe = {key for key in self._unjudged if hurry or self._is_ripe(key, tick.time, tick.drained)}
+        waiting = (key for key, each in self._unjudged.items() if tick.time >= each.not_before)
+        ripe = {key for key in waiting if hurry or self._is_ripe(key, tick.time, tick.drained)}
         return sorted(closing | ripe, key=lambda key: (self._workloads[key].places, key))
 
     def tick(self, tick: Tick, *, hurry: bool = False) -> WorkloadEffects:
@@ -283,10 +290,11 @@ class WorkloadAgent:
             announce_all=outset.announce_all,
         )
         effects.attributions += news
-        for mark in (mark for each in news for mark in marks_of_verdict(each)):
-            if mark.nodes or mark.key in header.marks:
-                effects.marks.append(mark)
-                header.marks = sorted({*header.marks, mark.key})
+        for each in news:
+            for mark in marks_of_verdict(each, header.marks):
+                if mark.nodes or mark.key in header.marks:
+                    effects.marks.append(mark)
+                    header.marks = sorted({*header.marks, mark.key})
         header.unjudged, header.troubled = key in self._unjudged, header.troubled or bool(news)
         workload.judged_at = now
         if news and outset.arrived:

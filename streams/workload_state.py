@@ -34,8 +34,7 @@ class Header(Struct):
     holds_nodes: bool = True
     history: list[Published] = []
     silence: Silence = msgspec.field(default_factory=Silence)
-    # When step timings last called for a judgement, and the keys of the marks that stand against nodes.
-    timed: float = 0.0
+    # The keys of the marks that stand against nodes.
     marks: list[str] = []
 
 
