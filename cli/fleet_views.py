@@ -119,4 +119,5 @@ def _recovery(report: NodeReport | DomainReport) -> str:
 
 def _why(reasons: Sequence[Reason]) -> str:
     more = f", and {len(reasons) - 1} earlier" * (len(reasons) > 1)
-    return f"{reasons[0].title} ({reasons[0].at:%F %R}{more})" if reasons else ""
+    gpu = f"{reasons[0].gpu}, " if reasons and reasons[0].gpu else ""
+    return f"{reasons[0].title} ({gpu}{reasons[0].at:%F %R}{more})" if reasons else ""

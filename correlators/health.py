@@ -27,6 +27,7 @@ EVENT_SECONDS = 120.0
 NODES_AS_PROOF = 16
 # The cap is a share of the fleet, but never fewer nodes than this.
 LEAST_CAP = 8
+LEAST_DOMAIN_CAP = 2
 MAX_REASONS = 10
 
 Place = tuple[str, str]
@@ -69,8 +70,14 @@ def assess(marks: Iterable[Mark], fleet: Fleet, now: float) -> Health:
             )
         )  # fmt: skip
     nodes.sort(key=lambda each: (each.state != "faulty", each.state != "suspect", -each.score, each.cluster, each.node))
-    reports = _domain_reports(nodes, on_domains, repaired, fleet.racks, now)
-    _cap(nodes, fleet.max_flagged_percent)
+    clusters: defaultdict[str, list[NodeReport]] = defaultdict(list)
+    for node in nodes:
+        clusters[node.cluster].append(node)
+    reports = []
+    for _, members in sorted(clusters.items()):
+        reports += _domain_reports(members, on_domains, repaired, fleet, now)
+        _cap(members, fleet.max_flagged_percent)
+    reports.sort(key=lambda each: (each.state != "faulty", each.state != "suspect", each.spare_gpus))
     return Health(nodes, reports)
 
 
@@ -90,33 +97,48 @@ def _apportion(
     }
     on_nodes: defaultdict[Place, list[Mark]] = defaultdict(list)
     on_domains: defaultdict[Place, list[Mark]] = defaultdict(list)
+    of_racks = set()
+    for mark, place in _rack_faults(troubles, domains):
+        of_racks.add((mark.key, place))
+        # Each tray's brake or flap is slight, but all at once they show that the rack is at fault.
+        on_domains[mark.cluster, domains[place]].append(replace(mark, weight=max(mark.weight, DOUBTFUL)))
     for event in _events(troubles):
-        struck = [(mark, (mark.cluster, node)) for mark in event for node in mark.nodes]
-        trays: defaultdict[str | None, set[Place]] = defaultdict(set)
-        for mark, place in struck:
-            if mark.weight and is_rack_wide(_cause(mark)):
-                trays[domains.get(place)].add(place)
-        whole = {domain for domain, places in trays.items() if domain and len(places) >= TRAYS_AS_PROOF}
+        struck = [(mark, (mark.cluster, node)) for mark in event if mark.weight for node in mark.nodes]
+        struck = [(mark, place) for mark, place in struck if (mark.key, place) not in of_racks]
         # Corrected errors rise somewhere in a large fleet at every moment, so only faults can show a common cause.
-        rest = {
-            place
-            for mark, place in struck
-            if mark.kind != "warning" and mark.weight and domains.get(place) not in whole
-        }
+        if event[0].kind != "warning" and len({place for _, place in struck}) >= NODES_AS_PROOF:
+            continue
+        # A verdict may lack the UUID that the node's own mark of the same fault has.
+        named = {place: mark.finding for mark, place in struck if _gpu(mark, place[1])}
         for mark, place in struck:
-            if (domain := domains.get(place)) in whole and domain:
-                # Each tray's brake or flap is slight, but all at once they show that the rack is at fault.
-                on_domains[mark.cluster, domain].append(replace(mark, weight=max(mark.weight, DOUBTFUL)))
-            elif mark.weight and (len(rest) < NODES_AS_PROOF or mark.kind == "warning"):
-                on_nodes[homes.get(_gpu(mark, place[1]) or "", place)].append(mark)
+            known = mark if _gpu(mark, place[1]) or place not in named else replace(mark, finding=named[place])
+            on_nodes[homes.get(_gpu(known, place[1]) or "", place)].append(known)
     return on_nodes, on_domains
 
 
+def _rack_faults(troubles: Sequence[Mark], domains: dict[Place, str]) -> Iterator[tuple[Mark, Place]]:
+    """Each domain's spells are its own, so that a fault elsewhere cannot cut one in two."""
+    spells: defaultdict[object, list[list[tuple[Mark, Place]]]] = defaultdict(list)
+    for mark in (each for each in troubles if each.weight and is_rack_wide(_cause(each))):
+        for place in (place for node in mark.nodes if (place := (mark.cluster, node)) in domains):
+            own = spells[domains[place], _kind(mark)]
+            if not own or mark.at - own[-1][-1][0].at > EVENT_SECONDS:
+                own.append([])
+            own[-1].append((mark, place))
+    for spell in (spell for own in spells.values() for spell in own):
+        if len({place for _, place in spell}) >= TRAYS_AS_PROOF:
+            yield from spell
+
+
+def _kind(mark: Mark) -> tuple[str, str, bool]:
+    cause = _cause(mark) or ""
+    return mark.cluster, "nvlink" if cause.startswith("nvlink/") else cause, mark.kind == "warning"
+
+
 def _events(troubles: Sequence[Mark]) -> Iterator[list[Mark]]:
-    open_events: dict[tuple[str, str], list[Mark]] = {}
+    open_events: dict[object, list[Mark]] = {}
     for mark in troubles:
-        cause = _cause(mark) or ""
-        kind = mark.cluster, f"{'nvlink' if cause.startswith('nvlink/') else cause} {mark.kind == 'warning'}"
+        kind = _kind(mark)
         if kind in open_events and mark.at - open_events[kind][0].at > EVENT_SECONDS:
             yield open_events.pop(kind)
         open_events.setdefault(kind, []).append(mark)
@@ -144,26 +166,26 @@ def _weigh(marks: Sequence[Mark], repaired_at: float, now: float) -> tuple[State
 
 
 def _cap(nodes: Sequence[NodeReport], percent: float) -> None:
-    clusters: defaultdict[str, list[NodeReport]] = defaultdict(list)
-    for node in nodes:
-        clusters[node.cluster].append(node)
-    for members in clusters.values():
-        for node in members[max(LEAST_CAP, int(len(members) * percent / 100)) :]:
-            if node.state != "healthy":
-                node.state, node.capped, node.recovery = "healthy", True, None
+    for node in nodes[max(LEAST_CAP, int(len(nodes) * percent / 100)) :]:
+        if node.state != "healthy":
+            node.state, node.capped, node.recovery = "healthy", True, None
 
 
 def _domain_reports(
-    nodes: Sequence[NodeReport], marks: dict[Place, list[Mark]], repaired: dict[Place, float], racks: Racks, now: float
+    nodes: Sequence[NodeReport], marks: dict[Place, list[Mark]], repaired: dict[Place, float], fleet: Fleet, now: float
 ) -> list[DomainReport]:
+    """Of one cluster. A faulty domain takes all its trays out, so past the cap it is only suspect."""
     members: defaultdict[Place, list[NodeReport]] = defaultdict(list)
     for node in nodes:
         if node.domain:
             members[node.cluster, node.domain].append(node)
-    reports = []
+    reports, racks = [], fleet.racks
+    room = max(LEAST_DOMAIN_CAP, int(len(members) * fleet.max_flagged_percent / 100))
     spare_racks = math.ceil(len(members) * racks.spare_percent / (100 + racks.spare_percent)) * (len(members) > 1)
     for place, trays in sorted(members.items()):
         state, _, reasons = _weigh(marks.get(place, ()), repaired.get(place, 0), now)
+        if state == "faulty":
+            state, room = state if room > 0 else "suspect", room - 1
         faulty = sorted(each.node for each in trays if each.state == "faulty")
         spare = racks.gpus - racks.working_gpus - TRAY_GPUS * len(faulty)
         recovery: Recovery | None = "swap_tray" if faulty else None
@@ -178,7 +200,7 @@ def _domain_reports(
                 reasons=reasons,
             )
         )  # fmt: skip
-    return sorted(reports, key=lambda each: (each.state != "faulty", each.state != "suspect", each.spare_gpus))
+    return reports
 
 
 def _warning(spare: int, faulty: Sequence[str], racks: Racks) -> str | None:
