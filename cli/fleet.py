@@ -9,7 +9,7 @@ import msgspec
 
 from ..connectors.verdict_files import read_verdicts
 from ..correlators import capacity, goodput
-from ..correlators.failures import brief, happened_at
+from ..correlators.failures import brief, first_fault_at, happened_at
 from ..correlators.health import Health, assess, domains_by_node
 from ..correlators.marks import marks_of_verdict, repair_mark
 from ..correlators.power import BRAKES, DRAW, power_report
@@ -61,7 +61,7 @@ def report(
     if as_csv and as_json:
         raise FirstfaultError("Choose one of --csv and --json.")
     verdicts, corrections, marks = _history(settings, file, with_marks=by in ("node", "domain"))
-    now = max(happened_at(each).timestamp() for each in verdicts) if file else time.time()
+    now = _newest(verdicts) if file else time.time()
     books = settings.books(marks, corrections)
     start = None if since is None else now - since
     found = goodput.report(verdicts, by, books, since=start, gpus=gpus, checkpoint_cost=checkpoint_cost)
@@ -198,9 +198,11 @@ def power(settings: Settings, paths: tuple[str, ...], since: float | None, as_js
         decoder = Decoder(zone, settings.conventions(), metrics.__contains__)
         events = run(read_samples(kafka, decoder, metrics, None if since is None else time.time() - since))
         marks = run(read_marks(kafka))
-    found = power_report(events, domains_by_node(marks, settings.fleet()))
+    found = power_report(events, racks := domains_by_node(marks, settings.fleet()))
     if not found.samples and not found.brakes:
         raise FirstfaultError(f"There is no sample of {DRAW} there.")
+    if not racks and len(found.brakes) > 1:
+        warn("No NVLink domain is known, so each node's brake is listed alone. Give --topology with blocks.")
     if as_json:
         click.echo(msgspec.json.encode(found))
     else:
@@ -221,11 +223,27 @@ def _history(
     return verdicts, corrections, run(read_marks(kafka)) if with_marks and uses_kafka else []
 
 
+def _newest(verdicts: list[Attribution]) -> float:
+    """By the logs' own dates: when a verdict was reached says only when someone analysed them."""
+    times = [
+        at
+        for each in verdicts
+        for at in (
+            each.workload.started_at,
+            each.workload.ended_at,
+            first_fault_at(each),
+            *(lost.lost_at for lost in each.lost_replicas),
+        )
+        if at
+    ]
+    return max(times or map(happened_at, verdicts)).timestamp()
+
+
 def _health(settings: Settings, file: str | None, cluster: str | None = None) -> Health:
     """In a file, the present is the time of its newest record."""
     if file:
         verdicts = read_verdicts(file, brief)
-        now = max(happened_at(each).timestamp() for each in verdicts)
+        now = _newest(verdicts)
         used = {(each.workload.cluster, node) for each in verdicts for node in each.workload.nodes}
         marks = [Mark(schema=1, key="", kind="seen", cluster=where, nodes=[node], at=0) for where, node in used]
         marks += [mark for each in verdicts for mark in marks_of_verdict(each)]

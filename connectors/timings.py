@@ -24,20 +24,29 @@ def read_paces(path: Path) -> list[Pace]:
         duration = next((name for name in _DURATIONS if name in row), None)
         if duration is None or not {"rank", "step"} <= row.keys():
             raise FirstfaultError(f"{path} needs the columns rank, step and duration; it has {', '.join(row)[:200]}.")
-        try:
-            rank, seconds = int(row["rank"]), float(str(row[duration]).replace(",", "."))
-            if not 0 <= seconds < math.inf:
-                raise ValueError
-        except (ValueError, TypeError, OverflowError):
-            raise FirstfaultError(f"Row {number:,} of {path} has a rank or a duration that is not a number.") from None
+        if given.get(None) and any(given[None]):
+            raise FirstfaultError(f"Row {number:,} of {path} has more cells than the header.")
+        rank, seconds = _number(row["rank"]), _number(row[duration])
+        if rank is None or seconds is None or not rank.is_integer():
+            name = duration if seconds is None else "rank"
+            raise FirstfaultError(
+                f"Row {number:,} of {path} has the {name} {row[name]!r:.40}, which is no plain number."
+            )
         if "compute" in str(row.get("optype") or "compute"):
-            steps[rank, str(row.get("stage", "")).strip()][str(row["step"]).strip()] += seconds
+            steps[int(rank), str(row.get("stage", "")).strip()][str(row["step"]).strip()] += seconds
     if not steps:
         raise FirstfaultError(f"{path} holds no timing of a computation.")
     return [Pace.of(rank, stage, list(own.values())) for (rank, stage), own in steps.items()]
 
 
-def _rows(path: Path) -> Iterator[Mapping[str, Any]]:
+def _number(cell: object) -> float | None:
+    try:
+        return number if 0 <= (number := float(str(cell))) < math.inf else None
+    except ValueError:
+        return None
+
+
+def _rows(path: Path) -> Iterator[Mapping[Any, Any]]:
     if path.suffix.lower() == ".parquet":
         yield from _parquet_rows(path)
         return
@@ -47,6 +56,8 @@ def _rows(path: Path) -> Iterator[Mapping[str, Any]]:
             yield from (json_object(line) for line in text.splitlines() if line.strip())
         else:
             delimiter = max(",;\t", key=text[:1000].splitlines()[0].count) if text else ","
+            # Where commas part the cells, one inside a number could be for thousands.
+            text = text if delimiter == "," else text.replace(",", ".")
             rows = csv.DictReader(io.StringIO(text, newline=None), delimiter=delimiter, skipinitialspace=True)
             yield from (row for row in rows if any(str(each or "").strip() for each in row.values()))
     except (UnusableRecord, csv.Error) as error:
