@@ -7,9 +7,9 @@ from typing import Annotated, Literal
 
 import msgspec
 from litestar import Response, Router, get, post
-from litestar.di import Provide
+from litestar.di import NamedDependency, Provide
 from litestar.openapi import ResponseSpec
-from litestar.params import Parameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
 from litestar.response import ServerSentEvent, ServerSentEventMessage
 from msgspec import Struct
 
@@ -30,9 +30,11 @@ _KEEP_ALIVE_SECONDS = 15
 # Workers' revisions reach the topic a little out of order.
 _REPLAY_MARGIN_MS = 10_000
 
-Text = Annotated[str | None, Parameter(max_length=256)]
-Limit = Annotated[int, Parameter(ge=1, le=200)]
-Cursor = Annotated[str | None, Parameter(pattern=r"^[0-9]{1,12}\.[0-9]{1,20}_", description="`next` of the last page.")]
+Text = Annotated[str | None, QueryParameter(max_length=256)]
+Limit = Annotated[int, QueryParameter(ge=1, le=200)]
+Cursor = Annotated[
+    str | None, QueryParameter(pattern=r"^[0-9]{1,12}\.[0-9]{1,20}_", description="`next` of the last page.")
+]
 Ending = Literal["running", "stalled", "succeeded", "failed", "cancelled", "preempted", "timed_out", "unknown"]
 
 
@@ -60,19 +62,19 @@ class AttributionRecord(Struct):
 
 
 async def provide_search(
-    workload: Annotated[str | None, Parameter(max_length=256, description="A job's id or name.")] = None,
+    workload: Annotated[str | None, QueryParameter(max_length=256, description="A job's id or name.")] = None,
     cluster: Text = None,
     user: Text = None,
     account: Text = None,
     queue: Text = None,
-    cause: Annotated[str | None, Parameter(max_length=256, description="A cause, an area, or a pattern.")] = None,
-    node: Annotated[str | None, Parameter(max_length=256, description="A node that is blamed.")] = None,
-    sub_domain: SubDomain | None = None,
-    outcome: Ending | None = None,
-    owner: Literal["operator", "user", "unknown"] | None = None,
-    since: datetime | None = None,
-    until: datetime | None = None,
-    failures: Annotated[bool, Parameter(description="Leave out jobs that succeeded or were cancelled.")] = False,
+    cause: Annotated[str | None, QueryParameter(max_length=256, description="A cause, an area, or a pattern.")] = None,
+    node: Annotated[str | None, QueryParameter(max_length=256, description="A node that is blamed.")] = None,
+    sub_domain: FromQuery[SubDomain | None] = None,
+    outcome: FromQuery[Ending | None] = None,
+    owner: FromQuery[Literal["operator", "user", "unknown"] | None] = None,
+    since: FromQuery[datetime | None] = None,
+    until: FromQuery[datetime | None] = None,
+    failures: Annotated[bool, QueryParameter(description="Leave out jobs that succeeded or were cancelled.")] = False,
 ) -> Search:
     since, until = (each and each.replace(tzinfo=each.tzinfo or UTC) for each in (since, until))
     return Search(
@@ -85,14 +87,18 @@ async def provide_search(
     status_code=200,
     responses={200: ResponseSpec(Analysis, description="The verdicts.", generate_examples=False)},
 )
-async def analyze(request: AnyRequest, backend: Backend) -> Response[bytes]:
+async def analyze(request: AnyRequest, backend: NamedDependency[Backend]) -> Response[bytes]:
     """Attribute plain input records, or log files and archives."""
     return Response(await backend.analyst.analyse(request), media_type="application/json")
 
 
 @get("/attributions")
 async def list_attributions(
-    backend: Backend, viewer: Viewer, search: Search, cursor: Cursor = None, limit: Limit = 50
+    backend: NamedDependency[Backend],
+    viewer: NamedDependency[Viewer],
+    search: NamedDependency[Search],
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> AttributionPage:
     """Each attempt's newest revision, by the job's end, else its first fault."""
     briefs, following = await backend.page_of_briefs(viewer, search, cursor, limit)
@@ -100,7 +106,9 @@ async def list_attributions(
 
 
 @get("/attributions/{id:str}")
-async def get_attribution(backend: Backend, viewer: Viewer, id: str) -> AttributionRecord:
+async def get_attribution(
+    backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], id: FromPath[str]
+) -> AttributionRecord:
     """One attribution, with its revisions and corrections."""
     revisions, incident = await backend.revisions(viewer, id), backend.incident_of(viewer, id)
     return AttributionRecord(
@@ -109,13 +117,17 @@ async def get_attribution(backend: Backend, viewer: Viewer, id: str) -> Attribut
 
 
 @post("/attributions/{id:str}/corrections")
-async def correct_attribution(backend: Backend, viewer: Viewer, id: str, data: Label) -> Correction:
+async def correct_attribution(
+    backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], id: FromPath[str], data: JSONBody[Label]
+) -> Correction:
     """Say what really happened. For operators."""
     return await backend.correct(viewer, id, data)
 
 
 @get("/attributions/{id:str}/case", media_type="application/zip")
-async def download_case(backend: Backend, viewer: Viewer, id: str) -> Response[bytes]:
+async def download_case(
+    backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], id: FromPath[str]
+) -> Response[bytes]:
     """The newest correction and the verdict's evidence, as a labelled case for `firstfault rules test --cases`."""
     verdict, corrections = (await backend.revisions(viewer, id))[-1], backend.history.corrections_of(id)
     if not corrections:
@@ -126,14 +138,20 @@ async def download_case(backend: Backend, viewer: Viewer, id: str) -> Response[b
 
 @get("/incidents")
 async def list_incidents(
-    backend: Backend, viewer: Viewer, search: Search, cursor: Cursor = None, limit: Limit = 50
+    backend: NamedDependency[Backend],
+    viewer: NamedDependency[Viewer],
+    search: NamedDependency[Search],
+    cursor: Cursor = None,
+    limit: Limit = 50,
 ) -> IncidentPage:
     """Those in which some verdict passes the filters."""
     return IncidentPage(*backend.page_of_incidents(viewer, search, cursor, limit))
 
 
 @get("/incidents/{id:str}")
-async def get_incident(backend: Backend, viewer: Viewer, id: str) -> Incident:
+async def get_incident(
+    backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], id: FromPath[str]
+) -> Incident:
     """By its id, or by that of any attribution in it."""
     if incident := backend.incident_of(viewer, id):
         return incident
@@ -141,7 +159,12 @@ async def get_incident(backend: Backend, viewer: Viewer, id: str) -> Incident:
 
 
 @get("/events", media_type="text/event-stream")
-async def stream_events(request: AnyRequest, backend: Backend, viewer: Viewer, search: Search) -> ServerSentEvent:
+async def stream_events(
+    request: AnyRequest,
+    backend: NamedDependency[Backend],
+    viewer: NamedDependency[Viewer],
+    search: NamedDependency[Search],
+) -> ServerSentEvent:
     """Server-sent events named `attribution` and `incident`. With Last-Event-ID, first what was missed."""
     history, last = backend.history, request.headers.get("last-event-id", "")
     if history.listener_count >= MAX_LISTENERS:

@@ -4,8 +4,8 @@ from types import SimpleNamespace
 from typing import Annotated, Any
 
 from litestar import Response, Router, get
-from litestar.di import Provide
-from litestar.params import Parameter
+from litestar.di import NamedDependency, Provide
+from litestar.params import FromQuery, QueryParameter
 from msgspec import Struct
 from prometheus_client import CONTENT_TYPE_LATEST, generate_latest
 
@@ -26,7 +26,9 @@ MAX_FLAGGED_SHOWN = 50
 MAX_RACKS_SHOWN = 240
 _SPANS = {"1d": "Day", "7d": "Week", "30d": "Month"}
 
-Since = Annotated[str | None, Parameter(pattern=r"^[0-9]{1,9}[smhdw]?$", description="Such as 7d. The default is all.")]
+Since = Annotated[
+    str | None, QueryParameter(pattern=r"^[0-9]{1,9}[smhdw]?$", description="Such as 7d. The default is all.")
+]
 
 
 class NodeList(Struct):
@@ -41,20 +43,20 @@ class DomainList(Struct):
     domains: list[DomainReport]
 
 
-async def provide_desk(backend: Backend, viewer: Viewer) -> FleetDesk:
+async def provide_desk(backend: NamedDependency[Backend], viewer: NamedDependency[Viewer]) -> FleetDesk:
     viewer.must_be_operator()
     return backend.fleet
 
 
 @get("/report")
 async def get_report(
-    desk: FleetDesk,
-    by: Grouping = "cause",
+    desk: NamedDependency[FleetDesk],
+    by: FromQuery[Grouping] = "cause",
     since: Since = None,
     gpus: Annotated[
-        int | None, Parameter(ge=1, le=10**8, description="Suggest a checkpoint interval for these.")
+        int | None, QueryParameter(ge=1, le=10**8, description="Suggest a checkpoint interval for these.")
     ] = None,
-    checkpoint_cost: Annotated[float | None, Parameter(ge=0.001, le=86400, description="In seconds.")] = None,
+    checkpoint_cost: Annotated[float | None, QueryParameter(ge=0.001, le=86400, description="In seconds.")] = None,
 ) -> FleetReport:
     """Goodput, and who owes the lost hours."""
     found = await desk.report(by, read_span(since or ""), gpus, checkpoint_cost)
@@ -64,7 +66,9 @@ async def get_report(
 
 
 @get("/nodes")
-async def list_nodes(desk: FleetDesk, wanted: Annotated[State | None, Parameter(query="state")] = None) -> NodeList:
+async def list_nodes(
+    desk: NamedDependency[FleetDesk], wanted: Annotated[State | None, QueryParameter(name="state")] = None
+) -> NodeList:
     """Those in that state; by default, all that are suspect, faulty or capped."""
     nodes = (await desk.health()).nodes
     return NodeList(
@@ -73,13 +77,18 @@ async def list_nodes(desk: FleetDesk, wanted: Annotated[State | None, Parameter(
 
 
 @get("/domains")
-async def list_domains(desk: FleetDesk) -> DomainList:
+async def list_domains(desk: NamedDependency[FleetDesk]) -> DomainList:
     """NVLink domains, with their spares."""
     return DomainList((await desk.health()).domains)
 
 
 @get("/fleet")
-async def fleet_page(backend: Backend, viewer: Viewer, desk: FleetDesk, since: Since = "7d") -> Response[str]:
+async def fleet_page(
+    backend: NamedDependency[Backend],
+    viewer: NamedDependency[Viewer],
+    desk: NamedDependency[FleetDesk],
+    since: Since = "7d",
+) -> Response[str]:
     span, health = read_span(since or ""), await desk.health()
     by_cause, by_owner = await desk.report("cause", span), await desk.report("owner", span)
     values: dict[str, Any] = {"spans": _SPANS, "since": since, "report": None, "why_not": by_cause}
@@ -89,7 +98,7 @@ async def fleet_page(backend: Backend, viewer: Viewer, desk: FleetDesk, since: S
 
 
 @get("/metrics")
-async def metrics(desk: FleetDesk) -> Response[bytes]:
+async def metrics(desk: NamedDependency[FleetDesk]) -> Response[bytes]:
     families = await desk.metrics()
     registry: Any = SimpleNamespace(collect=lambda: families)
     return Response(generate_latest(registry), media_type=CONTENT_TYPE_LATEST.partition("; charset")[0])

@@ -6,6 +6,8 @@ from urllib.parse import parse_qsl, quote, urlencode
 
 import msgspec
 from litestar import Response, Router, get, post
+from litestar.di import NamedDependency
+from litestar.params import FromPath
 from litestar.response import Redirect
 
 from ..correlators.remedies import command_for_incident
@@ -35,7 +37,9 @@ def page(name: str, backend: Backend, viewer: Viewer, root: str, **values: Any) 
 
 
 @get("/")
-async def home(request: AnyRequest, backend: Backend, viewer: Viewer) -> Response[str]:
+async def home(
+    request: AnyRequest, backend: NamedDependency[Backend], viewer: NamedDependency[Viewer]
+) -> Response[str]:
     asked = {name: request.query_params.get(name, "").strip()[:256] for name in _FILTERS}
     values: dict[str, Any] = {"max_mb": backend.analyst.max_bytes >> 20, "asked": asked, "causes": backend.causes}
     if backend.kept:
@@ -51,7 +55,9 @@ async def home(request: AnyRequest, backend: Backend, viewer: Viewer) -> Respons
 
 
 @get("/verdicts/{id:str}")
-async def verdict_page(backend: Backend, viewer: Viewer, id: str) -> Response[str]:
+async def verdict_page(
+    backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], id: FromPath[str]
+) -> Response[str]:
     revisions, incident = await backend.revisions(viewer, id), backend.incident_of(viewer, id)
     return page(
         "verdict", backend, viewer, "../", story=tell(revisions[-1], backend.site, incident), incident=incident,
@@ -60,7 +66,9 @@ async def verdict_page(backend: Backend, viewer: Viewer, id: str) -> Response[st
 
 
 @post("/verdicts/{id:str}")
-async def correct_by_form(request: AnyRequest, backend: Backend, viewer: Viewer, id: str) -> Redirect:
+async def correct_by_form(
+    request: AnyRequest, backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], id: FromPath[str]
+) -> Redirect:
     form = {name: value.strip() for name, value in parse_qsl((await request.body()).decode(errors="replace"))}
     nodes, ranks = ",".join(form.get("nodes", "").replace(",", " ").split()), form.get("ranks", "")
     try:
@@ -75,7 +83,9 @@ async def correct_by_form(request: AnyRequest, backend: Backend, viewer: Viewer,
 
 
 @get("/incidents/{id:str}")
-async def incident_page(backend: Backend, viewer: Viewer, id: str) -> Response[Any]:
+async def incident_page(
+    backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], id: FromPath[str]
+) -> Response[Any]:
     incident = backend.incident_of(viewer, id)
     if incident is None:  # an alert's link outlasts an incident that has since shrunk to one job
         return Redirect(f"../verdicts/{quote((await backend.revisions(viewer, id))[-1].id, safe='')}", status_code=303)
@@ -85,19 +95,21 @@ async def incident_page(backend: Backend, viewer: Viewer, id: str) -> Response[A
 
 
 @post("/uploads")
-async def upload(request: AnyRequest, backend: Backend) -> Redirect:
+async def upload(request: AnyRequest, backend: NamedDependency[Backend]) -> Redirect:
     return Redirect(f"uploads/{backend.keep_upload(await backend.analyst.analyse(request))}", status_code=303)
 
 
 @get("/uploads/{name:str}")
-async def upload_page(backend: Backend, viewer: Viewer, name: str) -> Response[str]:
+async def upload_page(
+    backend: NamedDependency[Backend], viewer: NamedDependency[Viewer], name: FromPath[str]
+) -> Response[str]:
     analysis = msgspec.json.decode(backend.upload(name), type=Analysis)
     values = pages.analysis_values(analysis.attributions, backend.site)
     return page("analysis", backend, viewer, "../", warnings=analysis.warnings, **values)
 
 
 @get("/static/{name:str}", opt={"open": True})
-async def static(name: str) -> Response[str]:
+async def static(name: FromPath[str]) -> Response[str]:
     if name not in _STATIC:
         raise refusal(404, "There is no such file.")
     return Response(pages.static(name), media_type=_STATIC[name])
