@@ -3,9 +3,11 @@
 import contextlib
 import importlib.util
 import math
+import os
 import re
 import sys
 import time
+from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING
 
@@ -16,15 +18,15 @@ from ..connectors.decoding import read_secret
 from ..model.errors import FirstfaultError
 from ..verify import ltl
 from ..verify.instrument import instrumented
-from ..verify.protocol import Range, Subject, option_of
+from ..verify.protocol import MAX_WORLD_SIZE, Range, Subject, option_of
 from ..verify.report import read_witness
+from .main import report as complain
 from .output import Span
 from .verify_view import show
 
 if TYPE_CHECKING:
     from ..verify.prior import Prior
 
-MAX_WORLD_SIZE = 64
 _FILE = click.Path(path_type=Path)
 
 
@@ -69,6 +71,8 @@ def verify(
     began, uses_ray = time.monotonic(), bool(ray_address or (workers or 1) > 1)
     if bool(program) == bool(replay):
         raise FirstfaultError("Name a PROGRAM to verify, or a witness with --replay.")
+    if replay and (inputs or properties):
+        raise FirstfaultError("A witness has its own inputs and properties: leave out --input and --property.")
     if not budget or math.isnan(alpha):
         raise FirstfaultError("--budget must be a span above zero, such as 60 or 5m, and --alpha a number.")
     recorded = read_witness(replay) if replay else None
@@ -79,7 +83,9 @@ def verify(
     ranges = _ranges(inputs)
     instrumented(subject.program)
     for each in subject.properties:
-        ltl.parse(each)
+        for atom in sorted(ltl.parse(each).atoms):
+            if int(atom.partition("@")[2] or 0) >= subject.world_size:
+                raise FirstfaultError(f"A property names {atom}, but the ranks are 0 to {subject.world_size - 1}.")
     _require(["torch", "z3", *["ray"] * uses_ray], "verify")
     prior = _prior(subject, model, model_url, model_key_file)
 
@@ -88,17 +94,34 @@ def verify(
 
     if not Path(subject.folder).is_dir():
         subject.folder = str(Path.cwd())
-    with contextlib.closing(RayRunner(subject, workers, ray_address) if uses_ray else LocalRunner(subject)) as runner:
-        limits = Limits(min(budget, 1e7), max_runs, max_reversals)
-        search = Search(
-            subject, ranges, runner, limits, prior=prior, alpha=alpha, seed=seed, witness_path=witness, began=began
-        )
-        report = search.replay(recorded, replay) if recorded and replay else search.run()
-    if as_json:
-        click.echo(msgspec.json.encode(report))
-    else:
-        show(report, is_replay=bool(replay))
-    sys.exit(bool(report.violations))
+    with _exiting_at_once() if model and not model_url else contextlib.nullcontext():
+        with contextlib.closing(
+            RayRunner(subject, workers, ray_address) if uses_ray else LocalRunner(subject)
+        ) as runner:
+            limits = Limits(min(budget, 1e7), max_runs, max_reversals)
+            search = Search(
+                subject, ranges, runner, limits, prior=prior, alpha=alpha, seed=seed, witness_path=witness, began=began
+            )
+            report = search.replay(recorded, replay) if recorded and replay else search.run()
+        if as_json:
+            click.echo(msgspec.json.encode(report))
+        else:
+            show(report, is_replay=bool(replay))
+        sys.exit(bool(report.violations))
+
+
+@contextlib.contextmanager
+def _exiting_at_once() -> Iterator[None]:
+    """If Python shut down while a local model's thread was inside torch, the process would abort."""
+    try:
+        yield
+    except SystemExit as ending:
+        os._exit(int(ending.code or 0))
+    except FirstfaultError as error:
+        complain(str(error))
+        os._exit(2)
+    except KeyboardInterrupt:
+        os._exit(130)
 
 
 def _ranges(inputs: tuple[str, ...]) -> list[Range]:
@@ -137,5 +160,8 @@ def _prior(subject: Subject, model: str | None, url: str | None, key_file: Path 
     if url and not url.startswith(("http://", "https://")):
         raise FirstfaultError("--model-url must begin with https:// or http://.")
     _require([] if url else ["transformers"], "verify,local-model")
-    ranker = endpoint_ranker(url, model, read_secret(key_file) if key_file else None) if url else local_ranker(model)
+    key = read_secret(key_file) if key_file else None
+    if key and not key.isprintable():  # the HTTP client's own complaint would quote it
+        raise FirstfaultError(f"{key_file} must hold only the key, on one line.")
+    ranker = endpoint_ranker(url, model, key) if url else local_ranker(model)
     return Prior(ranker, Path(subject.program).read_text(errors="replace"))

@@ -1,8 +1,8 @@
 """What the search asks of one run of the program, and what it is told."""
 
-from typing import Literal
+from typing import Annotated, Literal
 
-from msgspec import Struct
+from msgspec import Meta, Struct
 
 Kind = Literal["deadlock", "collective_mismatch", "race", "atomicity", "assertion", "property"]
 Number = int | float
@@ -10,6 +10,7 @@ Values = dict[str, Number]
 # An operator and the places of its operands in the table of terms; or "input" and a name; or "constant" and a number.
 Term = tuple[str, str | int | float, int, int]
 
+MAX_WORLD_SIZE = 64
 # A thread's number is its rank times this, plus how many threads that rank had started before it.
 THREADS_PER_RANK = 10_000
 THINNED = "Some pairs of steps meet so often that only a sample of their orders was tried."
@@ -32,7 +33,7 @@ class Subject(Struct, kw_only=True):
 
     program: str
     folder: str
-    world_size: int
+    world_size: Annotated[int, Meta(ge=1, le=MAX_WORLD_SIZE)]
     arguments: list[str] = []
     properties: list[str] = []
 

@@ -80,7 +80,7 @@ class Report(Struct, kw_only=True):
 def digest_of(sources: list[str]) -> str:
     digest = hashlib.sha256()
     for path in sources:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
             digest.update(Path(path).read_bytes())
     return digest.hexdigest()[:16]
 
@@ -89,7 +89,8 @@ def torchrun_command(witness: Witness) -> str | None:
     if witness.needs_schedule:
         return None
     subject = witness.subject
-    words = ["torchrun", "--standalone", "--nproc-per-node", str(subject.world_size), subject.program]
+    # Without the --, torchrun takes a program's --n or --log for short forms of its own options.
+    words = ["torchrun", "--standalone", "--nproc-per-node", str(subject.world_size), "--", subject.program]
     command = shlex.join([*words, *command_line(subject, witness.inputs, "{dir}")])
     return command.replace("'{dir}'", '"$(mktemp -d)"').replace("{dir}", "'\"$(mktemp -d)\"'")
 
@@ -114,7 +115,5 @@ def read_witness(path: Path) -> Witness:
     except (msgspec.DecodeError, RecursionError) as error:
         raise FirstfaultError(f"{path} is not a witness that `verify` wrote: {error}.") from None
     if witness.schema != FORMAT_VERSION:
-        raise FirstfaultError(
-            f"{path} is a witness of format {witness.schema}, which only a newer firstfault can read."
-        )
+        raise FirstfaultError(f"{path} is a witness of format {witness.schema}, which this firstfault cannot read.")
     return witness

@@ -3,12 +3,14 @@
 import contextlib
 import os
 import select
+import socket
 import subprocess
 import sys
 import tempfile
 import time
 from pathlib import Path
 from typing import Any, Protocol
+from urllib.parse import urlsplit
 
 import msgspec
 
@@ -67,8 +69,9 @@ class Host:
 
     def close(self) -> None:
         os.close(self._requests)  # it then ends the run that is under way, and removes its folder
+        self._process.terminate()  # heeded only between runs
         with contextlib.suppress(subprocess.TimeoutExpired):
-            self._process.wait(0.3)
+            self._process.wait(10)
         self._process.kill()
         self._process.wait()
         os.close(self._answers)
@@ -98,18 +101,23 @@ class RayRunner:
 
     def __init__(self, subject: Subject, workers: int | None, address: str | None) -> None:
         os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
+        if not address:  # or Ray would listen on the machine's outside address
+            os.environ["RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER"] = "0"
         import ray
 
-        self._ray = ray
-        own: dict[str, Any] = {"num_cpus": workers, "include_dashboard": False, "_node_ip_address": "127.0.0.1"}
+        self._ray, self._logs = ray, tempfile.TemporaryDirectory(prefix="ray", ignore_cleanup_errors=True)
+        # Even with no dashboard and no statistics, that server would ask the clouds' metadata addresses where it is.
+        ray._private.node.Node.start_api_server = lambda *_, **__: None
+        own: dict[str, Any] = {"num_cpus": workers, "include_dashboard": False, "_temp_dir": self._logs.name}
         began = time.monotonic()
         try:
+            # Ray itself would try a dead address for many minutes.
+            if address and (place := urlsplit(f"//{address.rpartition('://')[2]}")).port:
+                socket.create_connection((place.hostname, place.port), timeout=10).close()
             ray.init(address or "local", logging_level="CRITICAL", log_to_driver=False, **({} if address else own))
-        except (ConnectionError, ValueError, RuntimeError) as error:
-            waited = time.monotonic() - began
-            raise FirstfaultError(
-                f"Cannot reach Ray after {waited:.0f} s: {str(error).splitlines()[0][:200]}"
-            ) from None
+        except Exception as error:  # Ray raises the bare class, too
+            waited, why = time.monotonic() - began, " ".join(str(error).split())[:200]
+            raise FirstfaultError(f"Cannot {'reach' if address else 'start'} Ray after {waited:.0f} s: {why}") from None
         cores = int(ray.cluster_resources().get("CPU", 1))
         self.width = max(1, min(workers or cores, cores))
         remote_host = ray.remote(num_cpus=1)(Host)
@@ -133,3 +141,4 @@ class RayRunner:
 
     def close(self) -> None:
         self._ray.shutdown()
+        self._logs.cleanup()

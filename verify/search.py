@@ -17,7 +17,7 @@ from . import ltl
 from .directions import Directions, Method, source_line
 from .instrument import instrumented, place_of
 from .prior import Prior
-from .protocol import THINNED, THREADS_PER_RANK, Failure, Outcome, Range, Subject, Trial
+from .protocol import THINNED, THREADS_PER_RANK, Failure, Outcome, Range, Subject, Trial, Values
 from .report import (
     FORMAT_VERSION,
     Coverage,
@@ -72,10 +72,14 @@ class Search:
         self._branches: set[tuple[str, bool]] = set()
         self._sources, self._events = {self.subject.program}, set[str]()
         self._notes: dict[str, None] = {}
+        # For each message, the first inputs that gave it.
+        self._examples: dict[str, Values] = {}
         self._is_symbolic = self.method.solver and bool(self.ranges)
         self._asked: dict[Task, Trial] = {}
         self._tickets = itertools.count()
         self._running: dict[int, tuple[Lead, Task, Trial]] = {}
+        # Of those, the ones that ended while another run was awaited.
+        self._ended: list[tuple[int, Outcome]] = []
 
     def run(self) -> Report:
         """Stops at the first violation."""
@@ -88,8 +92,10 @@ class Search:
                 self._start(*taken)
             if not self._running:
                 return self._report([], exhausted=self._has_budget())
-            ticket, outcome = self.runner.collect()
+            ticket, outcome = self._ended.pop(0) if self._ended else self.runner.collect()
             lead, task, trial = self._running.pop(ticket)
+            if trial.symbolic and outcome.ending == "refused" and outcome.message not in self._messages:
+                outcome = self._with_plain_numbers(trial)
             self._note(trial, outcome)
             if outcome.failure and (violation := self._confirmed(trial, outcome)):
                 return self._report([violation], exhausted=False)
@@ -140,6 +146,7 @@ class Search:
             outcome.ending == "refused" or self._seconds_left() > 1 or not self._endings["finished"]
         ):
             self._messages[outcome.message] += 1
+            self._examples.setdefault(outcome.message, trial.inputs)
         self._inputs.add(tuple(trial.inputs.values()))
         self._branches.update(outcome.branches)
         self._sources.update(outcome.sources)
@@ -151,20 +158,29 @@ class Search:
             raise self._cannot_run()
 
     def _cannot_run(self) -> FirstfaultError:
-        why = self._messages.most_common(1)[0][0] if self._messages else "No run finished"
+        why = self._explained(self._messages.most_common(1)[0][0]) if self._messages else "No run finished"
         return FirstfaultError(f"Cannot verify {Path(self.subject.program).name}. {why}.")
 
+    def _explained(self, message: str) -> str:
+        inputs = " ".join(f"{name}={value}" for name, value in self._examples[message].items())
+        return message + f" (first with {inputs})" * bool(inputs)
+
     def _run_alone(self, trial: Trial) -> Outcome:
-        """Whatever else was under way is noted, and not followed up."""
-        while len(self._running) >= self.runner.width:
-            ticket, outcome = self.runner.collect()
-            self._note(self._running.pop(ticket)[2], outcome)
-            self._worklist.has_dropped = True
+        """A worker is free, since one has just answered."""
         self.runner.submit(-1, trial)
         while (found := self.runner.collect())[0] != -1:
-            self._note(self._running.pop(found[0])[2], found[1])
-            self._worklist.has_dropped = True
+            self._ended.append(found)
         return found[1]
+
+    def _with_plain_numbers(self, trial: Trial) -> Outcome:
+        """What it refused may be the solver's stand-ins for numbers, as `yaml.safe_dump` does."""
+        plain = self._run_alone(replace(trial, symbolic=False, seconds=self._time_for_a_run()))
+        if plain.ending != "refused":
+            self._is_symbolic = False
+            self._notes["The program minds the solver's stand-ins for numbers, so the search went on without Z3."] = (
+                None
+            )
+        return plain
 
     def _confirmed(self, trial: Trial, outcome: Outcome) -> Violation | None:
         """Replayed with plain numbers, so that nothing of the search's own doing can be behind it."""
@@ -176,6 +192,7 @@ class Search:
             )
             self._notes[f"A violation did not happen again when replayed, and is not reported: {why}."] = None
             self._is_symbolic, self._worklist.has_dropped = False, True
+            self._note(again, replayed)
             return None
         failure = replayed.failure
         others = (replace(again, choices=[], seed=seed or None) for seed in range(_OTHER_SCHEDULES))
@@ -193,14 +210,17 @@ class Search:
             raise self._cannot_run()
         notes, incomplete = list(self._notes), self._endings["refused"] + self._endings["cut"]
         notes += [
-            f"{count:,} of the runs did not finish. {message}." for message, count in self._messages.most_common(2)
+            f"{count:,} of the runs did not finish. {self._explained(message)}."
+            for message, count in self._messages.most_common(2)
         ]
+        if not violations and "init_process_group" not in self._events:
+            notes.append("It never called init_process_group, so it may have ended before its real work.")
         for name in sorted({name for each in self.subject.properties for name in ltl.parse(each).names} - self._events):
             notes.append(f"No run had an event named {name!r}{suggestion(name, self._events)}.")
         if self.prior and not self.prior.answers:
             why = self.prior.failures[-1] if self.prior.failures else "none came in time"
             notes.append(f"The model gave no ranking ({why}), so every lead had the same prior.")
-        is_whole = self._directions.is_countable and not self._worklist.has_dropped and not self._endings["cut"]
+        is_whole = self._directions.is_countable and not self._worklist.has_dropped and not incomplete
         return Report(
             program=self.subject.program, world_size=self.subject.world_size, violations=violations,
             runs=self._endings.total(), inputs_tried=len(self._inputs), incomplete_runs=incomplete,

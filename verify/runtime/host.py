@@ -39,11 +39,13 @@ def serve(requests: int, answers: int) -> None:
     learned: set[str] = set()
     while request := receive(requests):
         trial = msgspec.msgpack.decode(request, type=Trial)
+        signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a run is stopped by the end of the pipe, and cleared away
         folder = os.path.realpath(tempfile.mkdtemp(prefix="firstfault-verify-"))
         try:
             answer = _forked(subject, trial, folder, requests)
         finally:
             shutil.rmtree(folder, ignore_errors=True)
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
         send(answers, answer)
         _learn(msgspec.msgpack.decode(answer, type=_Loaded), learned)
 
@@ -68,16 +70,17 @@ def _learn(loaded: _Loaded, learned: set[str]) -> None:
 def _forked(subject: Subject, trial: Trial, folder: str, requests: int) -> bytes:
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
+        os.close(reading)
         _child(subject, trial, folder, writing)
     os.close(writing)
     began = time.monotonic()
     # Anything from the search just now can only be the end of its pipe.
     is_answered = reading in select.select([reading, requests], [], [], trial.seconds)[0]
     answer = receive(reading) if is_answered else None
-    os.close(reading)
     for kill in (os.kill, os.killpg):  # one that has ended by itself keeps its own status
         with contextlib.suppress(ProcessLookupError):
             kill(child, signal.SIGKILL)
+    os.close(reading)
     status = os.waitstatus_to_exitcode(os.waitpid(child, 0)[1])
     if answer:
         return answer
@@ -102,10 +105,13 @@ def _child(subject: Subject, trial: Trial, folder: str, writing: int) -> NoRetur
         sys.unraisablehook = lambda failed: (
             broken(failed.exc_value) if "thread started" in (failed.err_msg or "") else None
         )
-        parked = threading.Lock()
-        parked.acquire()
+        signal.signal(signal.SIGTERM, signal.SIG_DFL)
+        host = select.poll()
+        host.register(writing, select.POLLERR)
         Run(subject, trial, folder, finish).start()
-        parked.acquire()
+        host.poll()  # until the host is killed, as Ray kills it, and cannot clear up
+        shutil.rmtree(folder, ignore_errors=True)
+        os.killpg(0, signal.SIGKILL)
     except BaseException as error:
         broken(error)
     _EXIT(1)

@@ -232,7 +232,12 @@ class Run:
                     f"{thread_name(thread.number)} {doing}{at(pending.site)}{pending.why() if pending.why else ''}"
                 )
         gone = sorted(set(range(self._subject.world_size)) - {each.rank for each in stuck})
-        text = "; ".join([*parts[:6], *(f"rank {each} has ended" for each in gone[:4])])
+        exits = {
+            each.thread // THREADS_PER_RANK: f" with sys.exit({each.error.code!r:.200}){at(each.site)}"
+            for each in self._raised
+            if isinstance(each.error, SystemExit)
+        }
+        text = "; ".join([*parts[:6], *(f"rank {each} has ended{exits.get(each, '')}" for each in gone[:4])])
         return f"{text[0].upper()}{text[1:]}."
 
     def _broken_property(self) -> tuple[Kind, str] | None:
