@@ -1,5 +1,6 @@
 """Large programs that the tests run, fetched once into .cache."""
 
+import os
 import shutil
 import subprocess
 
@@ -24,6 +25,19 @@ def servers():
 
 def torch():
     return from_conda("torch", "python=3.11", "pytorch=*=cpu_generic*", "msgpack-python")
+
+
+def verifier(folder):
+    """An interpreter that can run `firstfault verify`, and its variables. The checkout is linked into the folder."""
+    python, installed = torch() / "python", torch().parent / "verifier"
+    for _ in fetched_once(installed):
+        # Beside opentelemetry-proto, which firstfault depends on, Ray cannot start without opentelemetry-api.
+        packages = ["click", "msgspec", "numpy", "opentelemetry-api", "opentelemetry-proto", "ray", "z3-solver"]
+        install = [python, "-m", "pip", "install", "--quiet", "--constraint", ROOT / "requirements.lock", *packages]
+        subprocess.run(install, check=True, env=os.environ | {"PYTHONPATH": ""})
+        installed.mkdir(exist_ok=True)
+    (folder / "firstfault").symlink_to(ROOT)  # a checkout need not have the package's name
+    return python, {"PYTHONPATH": str(folder)}
 
 
 def syslog_ng():

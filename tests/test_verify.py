@@ -1,0 +1,441 @@
+"""`firstfault verify`, as a user runs it."""
+
+import contextlib
+import json
+import os
+import signal
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import programs
+import pytest
+from broker import free_port, wait_until
+from firstfault import FirstfaultError
+from firstfault.cli.verify import _ranges
+from firstfault.verify import ltl
+from firstfault.verify.prior import UNIFORM, Prior, endpoint_ranker
+from firstfault.verify.worklist import Worklist
+from incidents import INCIDENTS
+from stand_ins import Receiver
+from support import EXAMPLE, OUTSIDE, ROOT, assert_refused, run
+
+cluster = pytest.mark.cluster
+
+OPENING = """\
+import argparse, os, sys, threading, time, torch, torch.distributed as dist
+parser = argparse.ArgumentParser(); parser.add_argument("--n", type=int, default=1); parser.add_argument("--dir")
+options = parser.parse_args(); n, folder = options.n, options.dir
+"""
+JOIN = 'dist.init_process_group("gloo"); rank = dist.get_rank()\n'
+# One input in a million, so that only the solver will find it.
+RARE_HANG = JOIN + "if rank == 0 or n * 3 + 1 != 2332:\n    dist.barrier()\n"
+WIDE = "--input", "n=1..1000000"
+ENDLESS = JOIN + 'open(f"{folder}/begun", "w").close()\nwhile True: pass'
+
+
+class Verifier:
+    def __init__(self, python, variables, folder, temporary):
+        self.python, self.folder, self.temporary = python, folder, temporary
+        self.environment = os.environ | variables | {"TMPDIR": str(temporary), "HOME": str(folder)}
+        # Ray stays on this machine: without this file a head asks the clouds' metadata addresses where it is.
+        (folder / "ray_bootstrap_config.yaml").write_text("{}")
+        self.environment["RAY_USAGE_STATS_ENABLED"] = "0"
+
+    def write(self, body):
+        (self.folder / "train.py").write_text(OPENING + body)
+        return self.folder / "train.py"
+
+    def start(self, *words):
+        command = [self.python, "-m", "firstfault", "verify", "--budget", "600", *map(str, words)]
+        pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **pipes)
+
+    def run(self, *words):
+        process = self.start(*words)
+        output, errors = process.communicate()
+        return subprocess.CompletedProcess(words, process.returncode, output, errors)
+
+    def report(self, program, *flags, arguments=()):
+        program = self.write(program) if isinstance(program, str) else program
+        result = self.run(program, "--json", "--max-runs", 200, *flags, "--", "--dir", "{dir}", *arguments)
+        assert result.stdout, result.stderr
+        report = json.loads(result.stdout)
+        assert result.returncode == len(report["violations"]), result.stderr
+        return report
+
+    def violation(self, *arguments):
+        [violation] = self.report(*arguments)["violations"]
+        return violation
+
+    def leftovers(self):
+        return [*self.temporary.iterdir(), *self.processes()]
+
+    def processes(self):
+        """Whatever it started has inherited its TMPDIR."""
+        found = []
+        for path in Path("/proc").glob("[0-9]*/environ"):
+            with contextlib.suppress(OSError):
+                found += [path] * (f"TMPDIR={self.temporary}\0".encode() in path.read_bytes())
+        return found
+
+
+@pytest.fixture
+def verifier(tmp_path, tmp_path_factory):
+    # A short path, since Ray keeps sockets there.
+    with tempfile.TemporaryDirectory(dir="/tmp", ignore_cleanup_errors=True) as temporary:
+        yield Verifier(*programs.verifier(tmp_path_factory.mktemp("link")), tmp_path, Path(temporary))
+
+
+class Model(Receiver):
+    reply = "Surely [2, 1]."
+
+    def answer(self, request):
+        return 200, {"choices": [{"message": {"content": self.reply}}]}, {}
+
+
+@pytest.fixture
+def model():
+    with contextlib.closing(Model()) as server:
+        yield server
+
+
+@pytest.mark.parametrize(
+    ("formula", "holding", "breaking"),
+    [
+        ("G(save -> F barrier)", "save step barrier", "save barrier save"),
+        ("G(save -> X barrier)", "save step barrier", "save save barrier"),
+        ("G(save -> X true)", "", "save"),
+        ("!load U save", "save load", ""),
+        ("!load W save", "", "load save"),
+        ("!load@1 W save@0", "load@0 save@0 load@1", "save@1 load@1 save@0"),
+        ("F a || F b && F c", "a", "b"),
+        ("F a -> F b -> F c", "b", "a b"),
+    ],
+)
+def test_a_formula_tells_traces_apart(formula, holding, breaking):
+    def trace(text):
+        return [(each.partition("@")[0], int(each.partition("@")[2] or 0)) for each in text.split()]
+
+    assert ltl.parse(formula).holds(trace(holding))
+    assert not ltl.parse(formula).holds(trace(breaking))
+
+
+@pytest.mark.parametrize("formula", ["", "G(a", "a b", "a ->", "U a", "a @ 1", "(" * 60 + "a" + ")" * 60, "!" * 500])
+def test_a_broken_formula_is_refused(formula):
+    with pytest.raises(FirstfaultError, match="property"):
+        ltl.parse(formula)
+
+
+def test_only_integer_bounds_mean_an_integer():
+    ranges = _ranges(("n=-3..-1", "lr=1e-4..1", "--top-p=0..0.5"))
+    assert [(each.low, each.high, each.is_integer) for each in ranges] == [
+        (-3, -1, True),
+        (1e-4, 1.0, False),
+        (0.0, 0.5, False),
+    ]
+
+
+@pytest.mark.parametrize(
+    ("flags", "word"),
+    [
+        *[(["--input", each], "LOW..HIGH") for each in ("n", "n=5..1", "n=a..b", "n=0..1e999")],
+        (["--input", "n=1..2", "--input", "--n=1..3"], "twice"),
+        (["--property", "F save@2"], "0 to 1"),
+        (["--replay", "witness.json"], "PROGRAM"),
+    ],
+)
+def test_bad_flags_are_refused(flags, word):
+    assert_refused(run("verify", ROOT / "examples/early_stopping.py", *flags), word)
+
+
+def test_a_missing_or_invalid_program_is_refused(tmp_path):
+    assert_refused(run("verify", tmp_path / "train.py"), "Cannot read")
+    (tmp_path / "train.py").write_text("\ndef f(:")
+    assert_refused(run("verify", tmp_path / "train.py"), "not valid Python", "line 2")
+
+
+def test_a_damaged_witness_is_refused(tmp_path):
+    subject = {"program": "train.py", "folder": "/", "world_size": 2}
+    whole = {"schema": 1, "subject": subject, "digest": "", "sources": [], "kind": "race", "inputs": {}}
+    whole |= {"choices": [], "needs_schedule": True}
+    for text, word in [
+        (json.dumps(whole)[:-9], "not a witness"),
+        (json.dumps(whole | {"subject": subject | {"world_size": 0}}), "world_size"),
+        (json.dumps(whole | {"schema": 2}), "format 2"),
+    ]:
+        (tmp_path / "witness.json").write_text(text)
+        assert_refused(run("verify", "--replay", tmp_path / "witness.json"), word)
+    assert_refused(run("verify", "--replay", tmp_path / "witness.json", "--input", "n=1..2"), "its own inputs")
+
+
+def python(program, *arguments):
+    return subprocess.run([sys.executable, "-c", program, *arguments], capture_output=True, text=True)
+
+
+def test_without_the_extra_it_prints_the_install_line():
+    program = "import sys; sys.modules['z3'] = None; from firstfault.cli.main import main; main()"
+    assert_refused(python(program, "verify", ROOT / "examples/early_stopping.py"), "z3", "pip install '.[verify]'")
+
+
+def test_the_pipeline_imports_neither_torch_nor_z3_nor_ray():
+    program = f"""
+import importlib, pkgutil, sys
+class Guard:  # sees even an import that is allowed to fail
+    def find_spec(name, *_):
+        if name in ("torch", "z3", "ray", "transformers"): print(name)
+sys.meta_path.insert(0, Guard)
+import firstfault
+for layer in ("model", "rules", "correlators", "connectors", "streams", "simulator", "service", "cli"):
+    for each in pkgutil.walk_packages([f"{{firstfault.__path__[0]}}/{{layer}}"], f"firstfault.{{layer}}."):
+        importlib.import_module(each.name)
+print(len(firstfault.analyze({str(EXAMPLE)!r})))
+"""
+    result = python(program)
+    assert result.stdout == "1\n", result.stderr
+
+
+@pytest.mark.parametrize("cause", ["application/hang", "application/collective_mismatch"])
+def test_the_advice_for_a_hang_or_a_mismatch_suggests_it(analyze, cause):
+    files = next(files for files, *expected in INCIDENTS.values() if [each[1] for each in expected] == [cause])
+    [attribution] = analyze(files)
+    assert "firstfault verify" in attribution.advice.text
+
+
+def asked(model, key=None):
+    """A worklist of two leads, once the model has had its say on them."""
+    prior = Prior(endpoint_ranker(f"{model.url}/v1/", "tiny", key), "the code")
+    worklist = Worklist(prior, alpha=0.5)
+    leads = [worklist.lead(name, name.upper, risk) for name, risk in (("risky", 0.6), ("dull", 0.5))]
+    prior.consider(["RISKY", "DULL"], "")
+    wait_until(lambda: prior.answers or prior.failures, "an answer")
+    return prior, max(leads, key=worklist.priority).description
+
+
+def test_a_models_ranking_changes_what_is_tried_first(model):
+    assert asked(model, key="stand-in-key")[1] == "DULL"
+    [request] = model.requests
+    assert (request.path, request.headers["Authorization"]) == ("/v1/chat/completions", "Bearer stand-in-key")
+    assert "the code" in request.body["messages"][0]["content"]
+
+
+@pytest.mark.parametrize("how", ["prose", "numbers out of range", "null", "an error", "a page", "silence", "absence"])
+def test_a_bad_answer_leaves_the_order_alone(model, monkeypatch, how):
+    model.reply = {"numbers out of range": "[0, 9]", "null": None}.get(how, "I cannot say.")
+    model.failures += {"an error": [(500, "", {})], "a page": [(200, "<html>", {})]}.get(how, [])
+    if how == "silence":
+        monkeypatch.setattr("firstfault.verify.prior.ANSWER_SECONDS", 0.05)
+        model.answering.clear()
+    if how == "absence":
+        model.url = f"http://127.0.0.1:{free_port()}"
+    prior, first = asked(model)
+    assert (first, prior.score("DULL"), len(prior.failures)) == ("RISKY", UNIFORM, 1)
+
+
+@cluster
+def test_a_rare_hang_is_found_shown_and_replayed_until_it_is_mended(verifier):
+    found = verifier.run(verifier.write(RARE_HANG), *WIDE, "--max-runs", 10, "--witness", "witness.json")
+    replayed = verifier.run("--replay", "witness.json")
+    for result in (found, replayed):
+        assert result.returncode == 1, result.stderr
+        assert "DEADLOCK  with n=777\nRank 0 waits in barrier at train.py:6 for rank 1" in result.stdout
+        assert ["Rank", "0", "Rank", "1"] in map(str.split, result.stdout.splitlines())
+        assert "    dist.barrier()" in result.stdout
+    verifier.write(JOIN + "dist.barrier()")
+    mended = verifier.run("--replay", "witness.json")
+    assert mended.returncode == 0
+    assert "The program has changed" in mended.stdout
+    assert not verifier.leftovers()
+
+
+@cluster
+def test_the_torchrun_command_shows_the_bug_under_gloo(verifier):
+    body = "total = torch.tensor(n); dist.all_reduce(total)\nassert os.path.isdir(folder)\nassert total != 6, 'six'"
+    violation = verifier.violation(JOIN + body, "--input", "n=1..4")
+    assert (violation["kind"], violation["inputs"]) == ("assertion", {"n": 3})
+    environment = verifier.environment | {"PATH": f"{verifier.python.parent}:{os.environ['PATH']}"}
+    environment |= {"GLOO_SOCKET_IFNAME": "lo", "PET_LOCAL_ADDR": "127.0.0.1"}
+    real = subprocess.run(violation["torchrun"], shell=True, env=environment, capture_output=True, text=True)
+    assert "AssertionError: six" in real.stderr
+
+
+LOCKS = """
+one, other = threading.Lock(), threading.Lock()
+def both(first, second):
+    with first, second: pass
+thread = threading.Thread(target=both, args=(other, one)); thread.start(); both(one, other); thread.join()
+"""
+COUNTER = """
+store = dist.FileStore(f"{folder}/store", 2)
+if rank == 0: store.set("count", "0")
+dist.barrier()
+store.set("count", str(int(store.get("count")) + 1))
+"""
+SAVE_AND_LOAD = "def save(): pass\ndef load(): pass\nif rank == 0: save()\n{}\nif rank == 1: load()"
+SAVED_FIRST = "--property", "!load@1 W save@0"
+
+
+@cluster
+@pytest.mark.parametrize(
+    ("kind", "body", "flags", "words", "needs_schedule"),
+    [
+        ("deadlock", LOCKS, (), "for a lock that", True),
+        ("deadlock", "if rank: sys.exit('no data')\ndist.barrier()", (), "sys.exit('no data') at train.py:5", False),
+        ("collective_mismatch", "dist.all_reduce(torch.ones(1 + rank))", (), "all_reduce(2 float32, SUM)", False),
+        ("race", "x = torch.ones(2); work = dist.all_reduce(x, async_op=True); x += 1; work.wait()", (), "before waiting", True),
+        ("atomicity", COUNTER, (), "'count'", True),
+        ("property", SAVE_AND_LOAD.format(""), SAVED_FIRST, "load@1 save@0", True),
+    ],
+    ids=["locks", "exit", "sizes", "unfinished work", "lost update", "order across ranks"],
+)  # fmt: skip
+def test_each_kind_of_violation_is_found(verifier, kind, body, flags, words, needs_schedule):
+    violation = verifier.violation(JOIN + body, *flags)
+    assert (violation["kind"], violation["torchrun"] is None) == (kind, needs_schedule)
+    assert words in violation["summary"]
+    assert json.loads(Path(violation["witness"]).read_text())["kind"] == kind
+
+
+@cluster
+def test_a_sound_program_exhausts_a_small_bound(verifier):
+    program = JOIN + SAVE_AND_LOAD.format("dist.barrier()") + "\nif n > 9: print(n)"
+    report = verifier.report(program, "--input", "n=1..3", *SAVED_FIRST, "--property", "G !lod")
+    assert (report["violations"], report["exhausted"], report["inputs_tried"]) == ([], True, 3)
+    assert report["coverage"]["missed"] == ["train.py:10 never true"]
+    [note] = report["unmodelled"]
+    assert "No run had an event named 'lod'" in note
+
+
+@cluster
+@pytest.mark.parametrize(
+    ("body", "flags", "note"),
+    [
+        ("dist.barrier()", ("--max-runs", 2), ""),
+        ("if n == 3: os._exit(0)", (), "os._exit(0) at train.py:5 (first with n=3)"),
+    ],
+)
+def test_the_bound_is_not_exhausted_if_an_input_was_not_run_to_its_end(verifier, body, flags, note):
+    report = verifier.report(JOIN + body, "--input", "n=1..3", *flags)
+    assert (report["violations"], report["exhausted"]) == ([], False)
+    assert note in " ".join(report["unmodelled"])
+
+
+@cluster
+def test_a_program_that_leaves_before_its_work_is_pointed_out(verifier):
+    [note] = verifier.report("if not torch.cuda.is_available(): sys.exit()\n" + RARE_HANG)["unmodelled"]
+    assert "never called init_process_group" in note
+
+
+@cluster
+def test_a_program_that_minds_symbolic_numbers_is_still_searched(verifier):
+    report = verifier.report("assert type(n) is int\n" + RARE_HANG, "--input", "n=770..778")
+    assert [each["inputs"] for each in report["violations"]] == [{"n": 777}]
+    assert "without Z3" in report["unmodelled"][0]
+
+
+@cluster
+@pytest.mark.parametrize(
+    ("body", "flags", "words"),
+    [
+        ("import nonesuch", (), "No module named 'nonesuch' at train.py:4"),
+        (RARE_HANG, ("--input", "m=1..1"), "unrecognized arguments: --m 1"),
+        (JOIN + "sys.exit(3)", (), "It exits with 3"),
+        (JOIN + "os.abort()", (), "SIGABRT"),
+        (JOIN + "while True: time.sleep(1)", (), "loops for ever at train.py:5"),
+        (JOIN + "while True: pass", ("--budget", 1), "may loop for ever"),
+    ],
+    ids=["import", "option", "exit", "crash", "sleeping", "busy"],
+)
+def test_a_program_that_cannot_run_is_refused_with_the_reason(verifier, body, flags, words):
+    assert_refused(verifier.run(verifier.write(body), *flags), "Cannot verify train.py", words)
+    assert not verifier.leftovers()
+
+
+@cluster
+@pytest.mark.parametrize("flags", [(), ("--workers", 2)], ids=["alone", "with Ray"])
+def test_an_interrupt_leaves_no_process_and_no_folder(verifier, flags):
+    process = verifier.start(verifier.write(ENDLESS), *flags, "--", "--dir", "{dir}")
+    wait_until(lambda: any(verifier.temporary.glob("*/begun")) or process.poll() is not None, "the program")
+    process.send_signal(signal.SIGINT)
+    errors = process.communicate()[1]
+    assert process.returncode == 130, errors
+    wait_until(lambda: not verifier.leftovers(), verifier.leftovers)
+
+
+@cluster
+def test_a_model_that_never_answers_changes_no_result(verifier, model):
+    model.answering.clear()
+    report = verifier.report(RARE_HANG, *WIDE, "--model", "tiny", "--model-url", model.url)
+    assert [each["inputs"] for each in report["violations"]] == [{"n": 777}]
+    assert "The model gave no ranking" in report["unmodelled"][0]
+
+
+@cluster
+def test_a_local_model_that_is_still_busy_leaves_the_exit_status_alone(verifier):
+    # Found before the real package, since the command is run in this folder.
+    (verifier.folder / "transformers.py").write_text(
+        "import torch\nwhile True: torch.ones(99, 99).mm(torch.ones(99, 99))"
+    )
+    assert verifier.violation(RARE_HANG, *WIDE, "--model", "tiny")["inputs"] == {"n": 777}
+
+
+@cluster
+def test_a_key_file_of_several_lines_is_refused_and_not_quoted(verifier, model):
+    (verifier.folder / "key").write_text("stand-in-key\nmore")
+    result = verifier.run(verifier.write(""), "--model", "tiny", "--model-url", model.url, "--model-key-file", "key")
+    assert_refused(result, "one line")
+    assert "stand-in-key" not in result.stderr
+
+
+@cluster
+def test_ray_workers_find_the_same_hang(verifier):
+    # The refusal is run again with plain numbers while another run is under way, which must not be lost.
+    program = "if n % 2 == 0: parser.error('even')\n" + RARE_HANG
+    assert verifier.violation(program, "--input", "n=774..781", "--workers", 2)["inputs"] == {"n": 777}
+    wait_until(lambda: not verifier.leftovers(), verifier.leftovers)
+
+
+@cluster
+def test_a_dead_ray_address_is_refused(verifier):
+    assert_refused(verifier.run(verifier.write(""), "--ray-address", f"127.0.0.1:{free_port()}"), "Cannot reach Ray")
+
+
+@cluster
+def test_a_ray_cluster_runs_the_search(verifier):
+    port, log = free_port(), verifier.folder / "head.log"
+    verifier.environment |= {"RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER": "0", "PYTHONUNBUFFERED": "1"}  # on the loopback
+    flags = f"start --head --block --port {port} --num-cpus 2 --include-dashboard false --disable-usage-stats"
+    ray = verifier.python.with_name("ray")
+    subprocess.run([ray, "get-auth-token", "--generate"], env=verifier.environment, capture_output=True)  # in its HOME
+    with log.open("w") as output:
+        head = subprocess.Popen([ray, *flags.split()], env=verifier.environment, stdout=output, stderr=output)
+    try:
+        wait_until(lambda: "Ray runtime started" in log.read_text() or head.poll() is not None, log.read_text)
+        assert head.poll() is None, log.read_text()
+        assert verifier.violation(RARE_HANG, *WIDE, "--ray-address", f"127.0.0.1:{port}")["inputs"] == {"n": 777}
+    finally:
+        head.terminate()
+        head.wait()
+    wait_until(lambda: not verifier.processes(), verifier.processes)
+
+
+@cluster
+def test_the_examples_early_stop_is_found_and_its_mended_form_is_clean(verifier):
+    example = ROOT / "examples/early_stopping.py", "--input", "lr=0.01..0.5", "--input", "target=0.05..0.6"
+    violation = verifier.violation(*example)
+    assert violation["kind"] in ("deadlock", "collective_mismatch")
+    around = [f"--input={name}={value}..{value}" for name, value in violation["inputs"].items()]
+    assert verifier.report(example[0], *around, arguments=["--agree"])["violations"] == []
+
+
+@cluster
+@pytest.mark.parametrize("name", ["federated_round", "resumed_schedule", "lr_sweep"])
+def test_outside_programs_show_their_bug_and_their_twins_none(verifier, name):
+    if not (folder := OUTSIDE / "programs" / name).is_dir():
+        pytest.skip("they do not lie beside the checkout")
+    expected = json.loads((folder / "expected.json").read_text())
+    flags = [f"--input={option}={low}..{high}" for option, (low, high) in expected["inputs"].items()]
+    flags += ["--world-size", expected["world_size"]]
+    violation = verifier.violation(folder / "buggy.py", *flags, "--max-runs", 2000)
+    assert violation["kind"] in (expected["kind"], *expected.get("also", ()))
+    assert verifier.report(folder / "fixed.py", *flags, "--max-runs", 15)["violations"] == []
