@@ -19,6 +19,7 @@ from ..streams.analysis import analyze_files
 from .options import origin_of, with_settings
 from .output import warn
 from .settings import KAFKA, READING, Settings
+from .spans import span_option
 
 _SETTLE_SECONDS = 2.0
 
@@ -43,14 +44,7 @@ class _NeverFailing(click.Command):
 
 @click.command(cls=_NeverFailing, short_help="Tell a script whether to restart a job, and where not to.")
 @click.argument("subject", metavar="JOB|PATH...", nargs=-1, required=True)
-@click.option(
-    "--wait",
-    type=click.FloatRange(0.1, 3600),
-    default=20,
-    show_default=True,
-    metavar="SECONDS",
-    help="The longest it may take.",
-)
+@span_option("--wait", "20s", "The longest it may take.", least=0.1, most=3600)
 @click.option("--json", "as_json", is_flag=True, help="Print action, exclude and reason as JSON.")
 @with_settings(*READING, "cluster", *KAFKA)
 def advise(settings: Settings, subject: tuple[str, ...], wait: float, as_json: bool) -> None:

@@ -1,18 +1,19 @@
 """`firstfault collect`"""
 
-import os
-from collections.abc import AsyncIterator, Callable
+from collections.abc import AsyncIterator
 from pathlib import Path
 
 import click
 
-from ..connectors.decoding import read_text
+from ..connectors.decoding import read_secret
 from ..model.errors import FirstfaultError
 from ..model.events import Event
+from ..model.folders import state_folder
 from ..model.stamps import named_zone
-from .options import Command, with_settings
+from .options import listening_options, with_settings
 from .running import run_until_stopped, start_logging
 from .settings import KAFKA, Settings
+from .spans import span_option
 
 _COMMON = ("redact", "cluster", *KAFKA)
 
@@ -24,18 +25,13 @@ _state_option = click.option(
 )
 
 
-def interval_option(default: float, text: str) -> Callable[[Command], Command]:
-    kind = click.FloatRange(0.5, 3600)
-    return click.option("--interval", type=kind, default=default, show_default=True, metavar="SECONDS", help=text)
-
-
 @click.group(short_help="Publish from Slurm, Kubernetes, Prometheus or Fluent Forward.")
 def collect() -> None:
     """Publish to the input topics from one source, until stopped. It waits out any outage, and says why."""
 
 
 @collect.command(short_help="Jobs' starts, ends and output, and node failures.")
-@interval_option(5, "Between requests to the controller.")
+@span_option("--interval", "5s", "Between requests to the controller.", least=0.5, most=3600)
 @_state_option
 @with_settings("timezone", "stall", *_COMMON)
 def slurm(settings: Settings, interval: float, state: Path | None) -> None:
@@ -75,13 +71,13 @@ def kubernetes(settings: Settings, kubeconfig: str | None, namespace: str | None
 @click.option(
     "--url", default="http://localhost:9090", show_default=True, metavar="URL", help="Of the Prometheus server."
 )
-@click.option("--token-file", type=click.Path(path_type=Path), metavar="FILE", help="Holds a bearer token.")
+@click.option("--bearer-token-file", type=click.Path(path_type=Path), metavar="FILE", help="Holds the server's token.")
 @click.option("--power", is_flag=True, help="Also each GPU's draw, for `fleet power`. It changes at every scrape.")
-@interval_option(15, "Between rounds of queries.")
+@span_option("--interval", "15s", "Between rounds of queries.", least=0.5, most=3600)
 @_state_option
 @with_settings("rules", *_COMMON)
 def prometheus(
-    settings: Settings, url: str, token_file: Path | None, power: bool, interval: float, state: Path | None
+    settings: Settings, url: str, bearer_token_file: Path | None, power: bool, interval: float, state: Path | None
 ) -> None:
     """Publish the samples of the series that the rules use.
 
@@ -95,14 +91,13 @@ def prometheus(
         raise FirstfaultError("--url must begin with http:// or https://.")
     metrics = {name for rule in settings.extractor().ruleset.rules for name in rule.metric}
     metrics |= {DRAW} if power else set()
-    token = read_text(token_file).strip() if token_file else None
+    token = read_secret(bearer_token_file) if bearer_token_file else None
     collector = PrometheusCollector(url, token, metrics, state or _usual_state(settings, "prometheus"), interval)
     _publish(settings, collector.batches())
 
 
 @collect.command(short_help="What firstfault.report and other Fluent clients send.")
-@click.option("--port", type=click.IntRange(1, 65535), default=24224, show_default=True, metavar="N")
-@click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen.")
+@listening_options("The port to listen on.", 24224)
 @with_settings(*_COMMON)
 def forward(settings: Settings, port: int, bind: str) -> None:
     """Receive the Fluent Forward protocol. A chunk is acknowledged only when Kafka has it.
@@ -126,5 +121,4 @@ def _publish(settings: Settings, batches: AsyncIterator[list[Event]]) -> None:
 
 
 def _usual_state(settings: Settings, collector: str) -> Path:
-    home = os.environ.get("XDG_STATE_HOME") or os.path.expanduser("~/.local/state")  # noqa: PTH111 (never raises)
-    return Path(home, "firstfault", f"{settings.prefix}.{settings.cluster}.{collector}.json")
+    return state_folder() / f"{settings.prefix}.{settings.cluster}.{collector}.json"

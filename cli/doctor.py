@@ -9,15 +9,14 @@ from ..model.text import printable
 from .options import with_settings
 from .running import run
 from .settings import KAFKA, READING, SHIPPERS, Settings
+from .spans import span_option
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
 @click.command(short_help="Check a live installation, end to end.")
 @click.option("--json", "as_json", is_flag=True, help="Print each check as JSON on one line.")
-@click.option(
-    "--wait", type=click.FloatRange(0, 3600), default=30, show_default=True, metavar="SECONDS", help="For the canary."
-)
+@span_option("--wait", "30s", "For the canary.", most=3600)
 @with_settings(*READING, *SHIPPERS, "topics", *KAFKA)
 def doctor(settings: Settings, as_json: bool, wait: float) -> None:
     """Check the brokers and topics, say how each input is understood, and send a canary through the whole flow.

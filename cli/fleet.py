@@ -1,5 +1,6 @@
 """`firstfault fleet`"""
 
+import math
 import time
 from pathlib import Path
 from typing import get_args
@@ -23,9 +24,10 @@ from ..model.names import canonical_host, expand_hosts, fold_hosts, is_plain_nam
 from ..model.text import counted, suggestion
 from . import fleet_views
 from .options import origin_of, with_settings
-from .output import Span, warn
+from .output import warn
 from .running import run
 from .settings import FLEET, KAFKA, RACKS, READING, REDIS, SHIPPERS, Settings
+from .spans import Span, SpanOrAll, span_option
 from .tables import print_csv
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
@@ -46,7 +48,9 @@ def fleet() -> None:
 
 @fleet.command(short_help="Goodput, and who owes the lost hours.")
 @_file_argument
-@click.option("--since", type=Span(), help="Only this far back; in a file, from its newest record.  [default: all]")
+@click.option(
+    "--since", type=SpanOrAll(), help="Only this far back; in a file, from its newest record.  [default: all]"
+)
 @click.option("--by", type=click.Choice(get_args(Grouping)), default="cause", show_default=True)
 @click.option("--gpus", type=click.IntRange(1, 10**8), metavar="N", help="Suggest a checkpoint interval for this size.")
 @click.option("--checkpoint-cost", type=Span(), help="How long one takes to write.  [default: as measured]")
@@ -137,13 +141,13 @@ def clear(settings: Settings, names: tuple[str, ...]) -> None:
     "--failure-rate", type=click.FloatRange(0, 1e6), default=5.0, show_default=True, metavar="N",
     help="Failures in 1,000 tray-days.",
 )  # fmt: skip
-@click.option("--repair-time", type=Span(), default="2d", show_default=True, help="Until a failed tray is back.")
+@span_option("--repair-time", "2d", "Until a failed tray is back.")
 @_json_option
 @with_settings(*RACKS)
-def plan(settings: Settings, gpus: int, failure_rate: float, repair_time: float | None, as_json: bool) -> None:
+def plan(settings: Settings, gpus: int, failure_rate: float, repair_time: float, as_json: bool) -> None:
     """Size a fleet of racks that each keep some GPUs spare."""
-    if repair_time is None or failure_rate != failure_rate:
-        raise FirstfaultError("--failure-rate must be a number, and --repair-time a span such as 12h.")
+    if math.isnan(failure_rate):
+        raise FirstfaultError("--failure-rate must be a number.")
     found = capacity.plan(gpus, settings.racks(), failure_rate, repair_time)
     if as_json:
         click.echo(msgspec.json.encode(found))
@@ -177,7 +181,7 @@ def stragglers(file: Path, as_json: bool) -> None:
 
 @fleet.command(short_help="Swings in the draw of jobs and racks, and power brakes.")
 @click.argument("paths", nargs=-1)
-@click.option("--since", type=Span(), default="1h", show_default=True, help="How far back to read Kafka.")
+@click.option("--since", type=SpanOrAll(), default="1h", show_default=True, help="How far back to read Kafka.")
 @_json_option
 @with_settings("topology", "cluster", *READING, *SHIPPERS, "topics", *KAFKA)
 def power(settings: Settings, paths: tuple[str, ...], since: float | None, as_json: bool) -> None:

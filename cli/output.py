@@ -2,38 +2,16 @@
 
 import contextlib
 import sys
-import time
 from collections.abc import Callable, Iterable, Iterator
 
 import click
 import msgspec
 
 from ..model.attribution import Attribution
-from ..model.spans import read_span
 
 PROGRESS_FROM_BYTES = 64 << 20
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one Attribution as JSON on each line.")
-
-
-class Span(click.ParamType):
-    """Seconds; `all` gives None."""
-
-    name = "span"
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float | None:
-        seconds = read_span(value)
-        if seconds is None and value != "all":
-            self.fail(f"write a span such as 30m, 12h or 7d, or 'all', not {value!r}.", param, ctx)
-        return seconds
-
-
-class Since(Span):
-    """A span back from now, as a time."""
-
-    def convert(self, value: str, param: click.Parameter | None, ctx: click.Context | None) -> float | None:
-        seconds = super().convert(value, param, ctx)
-        return None if seconds is None else time.time() - seconds
 
 
 def print_attributions(attributions: Iterable[Attribution], form: str) -> None:

@@ -14,9 +14,10 @@ from ..streams.recording import Recording, RecordingWriter
 from ..streams.replay import differences, read_attributions
 from ..streams.replay import replay as replay_locally
 from .options import origin_of, with_settings
-from .output import Since, json_option, print_attributions, warn
+from .output import json_option, print_attributions, warn
 from .running import run, run_until_stopped
 from .settings import KAFKA, READING, SHIPPERS, Settings
+from .spans import Since
 
 
 @click.command(short_help="Save the input topics to a file.")

@@ -5,13 +5,14 @@ import click
 from ..connectors.files import LogFiles
 from ..connectors.follow import Follower
 from ..connectors.formats import Format
+from ..connectors.records import INPUT_TOPICS
 from ..model.errors import FirstfaultError
 from ..model.names import canonical_host
 from ..model.stamps import named_zone
 from ..model.text import counted, printable
 from .options import with_settings
 from .output import progress_bar, warn
-from .running import run, run_until_stopped
+from .running import run, run_until_stopped, start_logging
 from .settings import KAFKA, Settings
 
 
@@ -20,7 +21,7 @@ from .settings import KAFKA, Settings
 @click.option("--workload", metavar="ID", help="The job that the files belong to, if they do not say.")
 @click.option("--host", metavar="NAME", help="The node that a kernel log comes from, if it does not say.")
 @click.option("--follow", is_flag=True, help="Keep publishing what is added, until stopped.")
-@with_settings("timezone", "redact", *KAFKA)
+@with_settings("timezone", "redact", "cluster", *KAFKA)
 def ship(settings: Settings, paths: tuple[str, ...], workload: str | None, host: str | None, follow: bool) -> None:
     """Publish files to the input topics, read and dated as `analyze` would.
 
@@ -28,7 +29,7 @@ def ship(settings: Settings, paths: tuple[str, ...], workload: str | None, host:
       firstfault ship incident/ --brokers kafka:9092
       firstfault ship train.log --workload llm-7 --follow
     """
-    from ..streams import transfer
+    from ..streams import publishing, transfer
 
     kafka, zone = settings.kafka(), named_zone(settings.timezone)
     warned: set[str] = set()
@@ -45,12 +46,16 @@ def ship(settings: Settings, paths: tuple[str, ...], workload: str | None, host:
     if follow:
         if "-" in paths:
             raise FirstfaultError("--follow reads files and folders, not standard input.")
-        run_until_stopped(transfer.ship_forever(kafka, Follower(open_files), redacting=settings.redact))
+        run(kafka.ensure_topics(INPUT_TOPICS))  # a wrong address is refused; a later outage is waited out
+        start_logging(client_errors=False)
+        batches = Follower(open_files).batches()
+        run_until_stopped(publishing.publish_batches(kafka, batches, settings.cluster, redacting=settings.redact))
         return
     with open_files() as files, progress_bar(files.total_bytes) as advance:
         for file in files.survey.files.values():
             if file.format is Format.NODE_LOG and not (file.host or file.names_hosts or files.survey.jobs):
                 raise FirstfaultError(f"{file.name} does not say which node it comes from: name it with --host.")
-        count = run(transfer.ship(kafka, files.events(on_read=advance), redacting=settings.redact))
+        events = files.events(on_read=advance)
+        count = run(transfer.ship(kafka, events, redacting=settings.redact, cluster=settings.cluster))
     jobs = f" for job {', '.join(files.survey.jobs[:8])}" if files.survey.jobs else ""
     warn(f"Published {counted(count, 'record')}{jobs} to {kafka.name('*')}.")

@@ -20,6 +20,7 @@ from .options import Command, origin_of, with_settings
 from .output import warn
 from .running import run
 from .settings import KAFKA, Settings
+from .spans import span_option
 
 _USUAL = Scenario()
 _SHARE = click.FloatRange(0, 1)
@@ -58,15 +59,15 @@ def _number(flag: str, name: str, kind: Any, default: float, text: str) -> Calla
     _USUAL.noise_lines_per_node_hour,
     "Syslog lines of a node in an hour.",
 )
-@_number("--skew", "max_skew", click.FloatRange(0, 86400), 0, "Most seconds by which a node's clock is off.")
+@span_option("--skew", "0s", "The most by which a node's clock is off.", most=86400)
 @_number("--drop", "drop", _SHARE, 0, "Share of records that are lost.")
 @_number("--repeat", "repeat", _SHARE, 0, "Share of records that are sent twice.")
-@_number("--delay", "delay", click.FloatRange(0, 86400), 0, "Most seconds by which a record is late.")
+@span_option("--delay", "0s", "The most by which a record is late.", most=86400)
 @_number("--speed", "speed", click.FloatRange(0), 0, "Into Kafka: times real time, or 0 for no waiting.")
 @with_settings(*KAFKA)
 def simulate(
     settings: Settings, files: Path | None, recording: Path | None, truth: Path | None,
-    drop: float, repeat: float, delay: float, speed: float, **scenario: Any,
+    skew: float, drop: float, repeat: float, delay: float, speed: float, **scenario: Any,
 ) -> None:  # fmt: skip
     """Play a seeded cluster into files, a recording or Kafka.
 
@@ -90,13 +91,17 @@ def simulate(
         raise FirstfaultError(f"{taken} already exists.")
     if to_kafka:
         run(settings.kafka().ensure_topics())
+        if speed:
+            warn(f"Playing at {speed:g} times real time. Press Ctrl-C to stop.")
         # Played all at once, it lies in the past; jobs go on for some hours after the last has started.
         scenario["start"] = time.time() // 60 * 60 - (0 if speed else 3600 * (scenario["hours"] + 5))
     try:
         if output and files:
             output.mkdir(parents=True)
         with truth.open("wb", buffering=0) as truth_file:
-            world = World(Scenario(**scenario), lambda each: truth_file.write(msgspec.json.encode(each) + b"\n"))
+            world = World(
+                Scenario(max_skew=skew, **scenario), lambda each: truth_file.write(msgspec.json.encode(each) + b"\n")
+            )
             events = delivered(world.events(), Mishaps(drop, repeat, delay), scenario["seed"])
             if output is None:
                 count = _publish(settings, events, speed)

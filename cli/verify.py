@@ -21,7 +21,7 @@ from ..verify.instrument import instrumented
 from ..verify.protocol import MAX_WORLD_SIZE, Range, Subject, option_of
 from ..verify.report import read_witness
 from .main import report as complain
-from .output import Span
+from .spans import span_option
 from .verify_view import show
 
 if TYPE_CHECKING:
@@ -38,7 +38,7 @@ _FILE = click.Path(path_type=Path)
 @click.option(
     "--property", "properties", multiple=True, metavar="LTL", help="Such as 'G(save -> F barrier)'. Repeatable."
 )
-@click.option("--budget", type=Span(), default="60", show_default=True, help="How long to search.")
+@span_option("--budget", "1m", "How long to search.", least=0.1, most=30 * 86400)
 @click.option("--max-runs", type=click.IntRange(1), metavar="N", help="Stop after this many runs, too.")
 @click.option(
     "--max-reversals", type=click.IntRange(0, 100), default=4, show_default=True, metavar="N",
@@ -56,7 +56,7 @@ _FILE = click.Path(path_type=Path)
 @click.option("--json", "as_json", is_flag=True, help="Print the report as JSON.")
 def verify(
     program: Path | None, arguments: tuple[str, ...], world_size: int, inputs: tuple[str, ...],
-    properties: tuple[str, ...], budget: float | None, max_runs: int | None, max_reversals: int, seed: int,
+    properties: tuple[str, ...], budget: float, max_runs: int | None, max_reversals: int, seed: int,
     witness: Path | None, replay: Path | None, model: str | None, model_url: str | None, model_key_file: Path | None,
     alpha: float, workers: int | None, ray_address: str | None, as_json: bool,
 ) -> None:  # fmt: skip
@@ -73,8 +73,8 @@ def verify(
         raise FirstfaultError("Name a PROGRAM to verify, or a witness with --replay.")
     if replay and (inputs or properties):
         raise FirstfaultError("A witness has its own inputs and properties: leave out --input and --property.")
-    if not budget or math.isnan(alpha):
-        raise FirstfaultError("--budget must be a span above zero, such as 60 or 5m, and --alpha a number.")
+    if math.isnan(alpha):
+        raise FirstfaultError("--alpha must be a number from 0 to 1.")
     recorded = read_witness(replay) if replay else None
     subject = recorded.subject if recorded else Subject(
         program=str((program or Path()).absolute()), folder=str(Path.cwd()), world_size=world_size,
@@ -98,7 +98,7 @@ def verify(
         with contextlib.closing(
             RayRunner(subject, workers, ray_address) if uses_ray else LocalRunner(subject)
         ) as runner:
-            limits = Limits(min(budget, 1e7), max_runs, max_reversals)
+            limits = Limits(budget, max_runs, max_reversals)
             search = Search(
                 subject, ranges, runner, limits, prior=prior, alpha=alpha, seed=seed, witness_path=witness, began=began
             )

@@ -6,11 +6,11 @@ import click
 
 from ..model.attribution import Attribution
 from ..model.events import CANARY_CLUSTER
-from .collect import interval_option
 from .options import with_settings
-from .output import RevisionPrinter, Since, json_option
+from .output import RevisionPrinter, json_option, warn
 from .running import run_until_stopped, start_logging
 from .settings import KAFKA, READING, Settings
+from .spans import Since, span_option
 
 
 @click.command(short_help="Print attributions as they arrive.")
@@ -20,7 +20,7 @@ from .settings import KAFKA, READING, Settings
 )
 @click.option("--workload", metavar="ID", help="Only this job.")
 @click.option("--slurm", is_flag=True, help="Follow Slurm's jobs and judge them in this process, with no Kafka.")
-@interval_option(5, "With --slurm: between requests to the controller.")
+@span_option("--interval", "5s", "With --slurm: between requests to the controller.", least=0.5, most=3600)
 @with_settings(*READING, "grace", "stall", *KAFKA)
 def watch(
     settings: Settings, as_json: bool, since: float | None, workload: str | None, slurm: bool, interval: float
@@ -56,5 +56,6 @@ def _from_slurm(settings: Settings, interval: float) -> AsyncIterator[Attributio
     extractor = settings.extractor()
     slurm_commands.run("squeue", "--version")  # at a terminal, a machine with no Slurm is not worth waiting for
     start_logging()
+    warn("Ready: watching Slurm's jobs. Press Ctrl-C to stop.")
     collector = SlurmCollector(None, interval, extractor.zone, settings.stall)
     return LocalFlow(extractor, settings.grace, settings.stall).follow(collector.batches())

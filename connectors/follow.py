@@ -1,9 +1,11 @@
 """Keep reading files as they grow, as they are rotated, and as new ones appear in a folder."""
 
+import asyncio
 import os
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import AsyncIterator, Callable, Iterator
 from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
 
 from ..model.events import Event, JobRecord, LogLine
@@ -14,7 +16,8 @@ from .lines import LineReader
 from .survey import LogFile
 
 # Polled, since inotify misses what other hosts write to a shared file system.
-POLL_SECONDS = 0.2
+_POLL_SECONDS = 0.2
+_BATCH_EVENTS = 10_000
 SURVEY_SECONDS = 5.0
 
 
@@ -38,6 +41,13 @@ class Follower:
         self._read_whole: dict[str, object] = {}
         self._files: LogFiles | None = None
         self._next_survey = 0.0
+
+    async def batches(self) -> AsyncIterator[list[Event]]:
+        while True:
+            events = self.poll()
+            while batch := list(islice(events, _BATCH_EVENTS)):
+                yield batch
+            await asyncio.sleep(_POLL_SECONDS)
 
     def poll(self) -> Iterator[Event]:
         """What has been written since the last call."""
@@ -71,7 +81,7 @@ class Follower:
             self._tails = tails
             yield from files.events_of(unfollowable)
         self._next_survey = time.monotonic() + max(
-            SURVEY_SECONDS if tails else POLL_SECONDS, 10 * (time.monotonic() - began)
+            SURVEY_SECONDS if tails else _POLL_SECONDS, 10 * (time.monotonic() - began)
         )
 
     def _read_more(self, tail: _Tail) -> Iterator[Event]:

@@ -8,7 +8,7 @@ from typing import Any
 
 from ..model.errors import UnusableRecord
 from ..model.events import Event, LogKind, LogLine
-from ..model.stamps import Calendar, Stamp
+from ..model.stamps import Calendar, Stamp, zone_offset_near
 from . import layout, pod_labels
 from .records import plain_event, read_time
 from .syslog import has_node_header, journal_text, parse_node_line
@@ -51,7 +51,7 @@ _OTEL_LABELS = ("k8s.pod.labels.", "k8s.pod.label.")
 _MARKS = frozenset(
     ("@timestamp", "source_type", "kubernetes", "resourceLogs", "resourceMetrics", "jobid", "tags", "path", "file")
 )
-_ZONE_STEP_SECONDS, _MAX_ZONE_SECONDS = 1800, 14 * 3600
+_ZONE_STEP_SECONDS = 1800
 _SHIPPING_SECONDS = 5
 _CRI_HEADER = re.compile(r"\d{4}-\S+ std(?:out|err) [FP] ")
 
@@ -136,9 +136,10 @@ def _stamp(value: Any, calendar: Calendar) -> Stamp | None:
 
 def _in_its_zone(stamp: Stamp, shipped: float) -> Stamp:
     """A stamp with no zone that is off from the shipper's time by just some zone's offset was written in that zone."""
-    shift = round((shipped - stamp.time) / _ZONE_STEP_SECONDS) * _ZONE_STEP_SECONDS
-    is_offset = abs(shift) <= _MAX_ZONE_SECONDS and -1 <= shipped - stamp.time - shift <= _SHIPPING_SECONDS
-    return Stamp(stamp.time + shift, "exact") if stamp.clock != "exact" and is_offset else stamp
+    shift = zone_offset_near(shipped - stamp.time, _ZONE_STEP_SECONDS)
+    if stamp.clock == "exact" or shift is None or not -1 <= shipped - stamp.time - shift <= _SHIPPING_SECONDS:
+        return stamp
+    return Stamp(stamp.time + shift, "exact")
 
 
 def _place_in_pod(

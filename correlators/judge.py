@@ -23,7 +23,7 @@ from ..model.observation import NODE_NEIGHBOUR, Observation
 from ..rules.ruleset import Ruleset
 from . import wording
 from .attempts import Attempt, cut_attempts
-from .blame import Blame, assign_blame
+from .blame import assign_blame
 from .capping import fit
 from .decision import Decision
 from .domains import domain_of, names_domain, with_recovery
@@ -32,12 +32,13 @@ from .gpu_hours import add_gpu_hours
 from .inference import infer_absences, infer_together
 from .joining import join_lines
 from .node_scope import screen_nodes
-from .outcome import STOPPED, is_preamble, is_specific, outcome_of
+from .outcome import STOPPED, is_specific, outcome_of
 from .replicas import Life, take_out_losses
-from .sighting import CONSEQUENCES, Aside, Sighting, chronological, grouped
+from .sighting import Aside, grouped
 from .stalls import STALL_SECONDS, find_stall
 from .stragglers import find_stragglers
 from .survival import Progress, screen_output
+from .symptoms import other_findings
 from .timeline import timeline
 
 
@@ -134,7 +135,7 @@ def _verdict(
     )
     hints = [each for group in inferred if not causes and not group[0].meaning.cause for each in group]
     hints += [stall.symptom] if stall else []
-    symptoms, interesting = _other_findings(attempt, blames, hints, troubled)
+    symptoms, interesting = other_findings(attempt, blames, hints, troubled)
     coverage = _coverage(attempt)
     sub_domain, advice = _responsibility(attempt, causes, symptoms, troubled, coverage, ruleset)
     attribution = Attribution(
@@ -187,70 +188,6 @@ def _last_progress(attempt: Attempt) -> LastProgress | None:
 
 def _has_symptoms(attempt: Attempt) -> bool:
     return any(is_specific(each) and each.aside is None for each in (*attempt.sightings, *attempt.node_sightings))
-
-
-def _other_findings(
-    attempt: Attempt, blames: list[Blame], hints: list[Sighting], troubled: bool
-) -> tuple[list[Finding], list[Finding]]:
-    """Nothing is thrown away: what is not the cause either follows from it, or is merely interesting."""
-    blamed = {each for blame in blames for each in blame.sightings}
-    leads = [blame.sightings[0] for blame in blames]
-    rest = [
-        each
-        for each in (*attempt.node_sightings, *attempt.sightings, *hints)
-        if each not in blamed
-        and not _repeats_blame(each, leads)
-        and (each.is_trouble or each.meaning.role == "notice" or (each.is_death and each.seen.feed == "job"))
-        and not (each.has("needs_job") and each.aside is Aside.OUTSIDE)
-    ]
-    # A traceback's first line says nothing once its last line has been found.
-    telling = [each for each in (*rest, *blamed) if each.fatal and not each.is_exit and not is_preamble(each)]
-    if any(each.seen.feed == "job" for each in telling):
-        rest = [each for each in rest if not is_preamble(each)]
-
-    def follows(sighting: Sighting) -> bool:
-        independent = (
-            sighting.meaning.role == "fault" and sighting.seen.about_node and sighting.aside is not Aside.EXPLAINED
-        )
-        chatter = bool(blames) and sighting.has("generic") and not (sighting.fatal or sighting.is_death or sighting.pid)
-        if independent or chatter or sighting.meaning.role == "notice":
-            return False
-        return troubled and sighting.aside in CONSEQUENCES
-
-    symptoms: list[Finding] = []
-    interesting: list[Finding] = []
-    for (is_symptom, *_), group in grouped(
-        sorted(rest, key=_causal_order),
-        lambda each: (follows(each), each.meaning.rule, each.seen.fields.get("xid"), each.seen.fields.get("type")),
-    ).items():
-        if group[0].has("generic") and not group[0].fatal and not group[0].is_death:
-            group.reverse()  # of errors that a program merely logged, the last are the likeliest to matter
-        (symptoms if is_symptom else interesting).append(finding(group, filter(_is_placed, group), attempt.places))
-    return symptoms, interesting
-
-
-def _repeats_blame(sighting: Sighting, leads: list[Sighting]) -> bool:
-    """The scheduler's same ending from another of its logs, or the same line in another copy of the output."""
-    return any(
-        lead.meaning.cause == sighting.meaning.cause
-        and (sighting.meaning.ends == "job" or (lead.process, lead.seen.text) == (sighting.process, sighting.seen.text))
-        and not sighting.seen.about_node
-        for lead in leads
-    )
-
-
-def _is_placed(sighting: Sighting) -> bool:
-    """The node that prints the scheduler's signal is only the step's first."""
-    return not (sighting.has("teardown") and sighting.is_death and (sighting.has("witness") or not sighting.fatal))
-
-
-def _causal_order(sighting: Sighting) -> tuple[int, float, int]:
-    """The nodes' own reports, then the ranks' errors, then their exits, then the clean-up; each in time."""
-    if sighting.aside in (Aside.TEARDOWN, Aside.AFTERMATH) or sighting.has("teardown"):
-        stage = 3
-    else:
-        stage = 0 if sighting.seen.about_node else 2 if sighting.is_death or not sighting.fatal else 1
-    return stage, *chronological(sighting)
 
 
 def _coverage(attempt: Attempt) -> Coverage:

@@ -7,6 +7,7 @@ from msgspec import UNSET
 from ..model.attribution import Advice, Coverage, Finding, NodeAdvice
 from ..model.events import Outcome
 from ..model.names import fold_hosts, fold_numbers
+from ..model.stamps import zone_offset_near
 from ..model.text import counted
 from ..rules import language
 from ..rules.ruleset import Ruleset
@@ -18,7 +19,6 @@ from .survival import Progress
 
 MAX_REASONS = 12
 _MAX_NAMED = 8
-_MAX_ZONE_SECONDS = 14 * 3600
 _MISTIMED = (Aside.OUTSIDE, Aside.SURVIVED, Aside.STALE, Aside.AFTERMATH)
 _NOTHING_WRONG = {
     "running": "The job is running, and no fault is standing against it.",
@@ -131,8 +131,8 @@ def _timing_hints(attempt: Attempt, leads: Sequence[Sighting], progress: Progres
         out_of_time = fault.aside in _MISTIMED and not fault.has("needs_job")
         if fault.meaning.fatal and fault.at and out_of_time and (assumed or fault.seen.clock in ("local", "yearless")):
             stalled = (first.anchor or 0) - first.waited
-            shift = round((stalled - fault.at) / ZONE_STEP_SECONDS) * ZONE_STEP_SECONDS
-            if 2 * ZONE_STEP_SECONDS <= abs(shift) <= _MAX_ZONE_SECONDS and abs(stalled - fault.at - shift) <= 180:
+            shift = zone_offset_near(stalled - fault.at, ZONE_STEP_SECONDS) or 0
+            if abs(shift) >= 2 * ZONE_STEP_SECONDS and abs(stalled - fault.at - shift) <= 180:
                 yield (
                     f"{_name(fault)} would fall just where the job failed if it were {abs(shift) / 3600:g} hours "
                     f"{'later' if shift > 0 else 'earlier'}. Some stamps have no time zone: check --timezone."

@@ -104,3 +104,9 @@ def _fixed_zone(text: str) -> tzinfo:
         return UTC
     offset = timedelta(hours=int(text[1:3]), minutes=int(text[-2:]))
     return timezone(-offset if text[0] == "-" else offset)
+
+
+def zone_offset_near(gap: float, step: float) -> float | None:
+    """The multiple of `step` that is nearest to the gap between two times, if two zones can differ by that."""
+    offset = round(gap / step) * step
+    return offset if abs(offset) <= 14 * 3600 else None

@@ -14,6 +14,7 @@ from msgspec import UNSET
 
 from ..model.attribution import NodeAction
 from ..model.errors import FirstfaultError
+from ..model.folders import cache_folder
 from ..model.observation import Meaning
 from .language import Cause, Domain, Rule
 from .scanner import Databases, Scanner, compile_databases
@@ -82,8 +83,7 @@ def load_ruleset(site_paths: Iterable[str | os.PathLike[str]] = ()) -> Ruleset:
     digest = _digest([content for _, content in (*built_in, *site)])
     compiler = [path.read_bytes() for path in sorted(_HERE.glob("*.py"))]
     cache_key = _digest([digest.encode(), *compiler, *(os.fsencode(n) for n, _ in site)])
-    cache_home = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")  # noqa: PTH111 (never raises)
-    cache = Path(cache_home, "firstfault", f"{cache_key}.rules")
+    cache = cache_folder() / f"{cache_key}.rules"
     with contextlib.suppress(OSError, msgspec.DecodeError, UnicodeError, hyperscan.error):
         return Ruleset(digest, msgspec.msgpack.decode(cache.read_bytes(), type=_Compiled))
 

@@ -46,7 +46,6 @@ class Agents:
         metrics: Metrics,
         ruleset: Ruleset,
         limits: Limits,
-        scratch: str,
     ) -> None:
         self._kafka, self._outbox, self._horizon, self._metrics = kafka, outbox, horizon, metrics
         self._ruleset, self._limits = ruleset, limits
@@ -62,7 +61,7 @@ class Agents:
         self._next_tick: dict[tuple[str, int], float] = {}
         self._owner = ""
         self._handlers: list[asyncio.Task[None]] = []
-        self.app = _make_app(kafka, scratch)
+        self.app = _make_app(kafka)
         self._tables = {
             "by-node": self._declare("by-node", self._on_node_message),
             "by-workload": self._declare("by-workload", self._on_workload_message),
@@ -242,7 +241,7 @@ class Agents:
         await asyncio.gather(*(self._outbox.tick(*each, Tick(now, drained, self._owner)) for each in due))
 
 
-def _make_app(kafka: Kafka, scratch: str) -> Any:
+def _make_app(kafka: Kafka) -> Any:
     credentials: Any = None
     if kafka.sasl_mechanism:
         credentials = faust.SASLCredentials(
@@ -258,7 +257,6 @@ def _make_app(kafka: Kafka, scratch: str) -> Any:
         broker=[f"kafka://{broker}" for broker in kafka.brokers.split(",")],
         broker_credentials=credentials,
         store="memory://",
-        datadir=scratch,
         key_serializer="raw",
         value_serializer="raw",
         web_enabled=False,

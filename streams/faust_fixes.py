@@ -75,3 +75,6 @@ class _Transport(aiokafka.Transport):
 class App(faust.App):
     def _new_transport(self) -> Any:
         return _Transport(self.conf.broker_consumer, self, loop=self.loop)
+
+    def _create_directories(self) -> None:
+        """The tables are in memory, so these would stay empty, and outlast a worker that is killed."""

@@ -70,9 +70,7 @@ async def publish_batches(kafka: Kafka, batches: AsyncIterator[list[Event]], clu
     """The next batch is asked for only when Kafka has the last, so the collector can then record how far it has got."""
     async with contextlib.aclosing(Publisher(kafka)) as publisher:
         async for batch in batches:
-            for event in batch:
-                event.cluster = cluster
-            await publisher.publish([as_outgoing(event, redacting) for event in batch])
+            await publisher.publish([as_outgoing(event, cluster, redacting) for event in batch])
 
 
 async def publish_forwarded(kafka: Kafka, bind: str, port: int, cluster: str, *, redacting: bool) -> None:

@@ -12,12 +12,11 @@ import msgspec
 from msgspec.structs import replace
 
 from ..connectors.dead_letters import redact_value
-from ..connectors.follow import POLL_SECONDS, Follower
 from ..connectors.kafka import Kafka
 from ..connectors.records import INPUT_TOPICS, Topic, encode_event
 from ..model.attribution import Attribution
 from ..model.errors import FirstfaultError
-from ..model.events import Event, LogLine, MetricSample
+from ..model.events import DEFAULT_CLUSTER, Event, LogLine, MetricSample
 from ..model.text import redact
 from ..rules.extractor import shorten_line
 from . import reading
@@ -31,19 +30,12 @@ _MAX_UNACKNOWLEDGED = 10_000
 Outgoing = tuple[Topic, bytes | None, bytes | None, int | None]
 
 
-async def ship(kafka: Kafka, events: Iterable[Event], *, redacting: bool) -> int:
+async def ship(kafka: Kafka, events: Iterable[Event], *, redacting: bool, cluster: str = DEFAULT_CLUSTER) -> int:
     """Return how many records were published."""
     await kafka.ensure_topics(INPUT_TOPICS)
     async with kafka.producer(compression_type="zstd", linger_ms=5) as producer:
-        return await send_all(kafka, producer, (as_outgoing(event, redacting) for event in events), ACKNOWLEDGE_SECONDS)
-
-
-async def ship_forever(kafka: Kafka, follower: Follower, *, redacting: bool) -> None:
-    await kafka.ensure_topics(INPUT_TOPICS)
-    async with kafka.producer(compression_type="zstd", linger_ms=5) as producer:
-        while True:
-            await send_all(kafka, producer, (as_outgoing(event, redacting) for event in follower.poll()), None)
-            await asyncio.sleep(POLL_SECONDS)
+        outgoing = (as_outgoing(event, cluster, redacting) for event in events)
+        return await send_all(kafka, producer, outgoing, ACKNOWLEDGE_SECONDS)
 
 
 async def publish_recording(kafka: Kafka, records: Iterable[Recorded]) -> int:
@@ -150,7 +142,9 @@ async def attempts_of(
     return standing()
 
 
-def as_outgoing(event: Event, redacting: bool) -> Outgoing:
+def as_outgoing(event: Event, cluster: str, redacting: bool) -> Outgoing:
+    if event.cluster == DEFAULT_CLUSTER:
+        event.cluster = cluster
     if isinstance(event, LogLine):
         message = "\n".join(map(shorten_line, event.message.split("\n")))
         event = replace(event, message=redact(message) if redacting else message)

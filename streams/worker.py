@@ -5,7 +5,6 @@ import contextlib
 import logging
 import os
 import signal
-import tempfile
 import time
 from collections.abc import Mapping
 from dataclasses import dataclass
@@ -60,10 +59,9 @@ async def run_worker(kafka: Kafka, extractor: Extractor, options: WorkerOptions)
     check_partitions(kafka, partitions)
     await kafka.input_partitions()
     async with contextlib.AsyncExitStack() as resources:
-        scratch = resources.enter_context(tempfile.TemporaryDirectory(prefix="firstfault-"))
         outbox = Outbox(kafka, await resources.enter_async_context(kafka.producer()), partitions)
         horizon, metrics = Horizon(kafka), Metrics()
-        agents = Agents(kafka, outbox, horizon, metrics, extractor.ruleset, options.limits, scratch)
+        agents = Agents(kafka, outbox, horizon, metrics, extractor.ruleset, options.limits)
         triage = TriageLoop(kafka, Triage(extractor, options.conventions), outbox, metrics)
         metrics.ready.set_function(lambda: agents.ready and triage.ready)
         if options.port is not None:

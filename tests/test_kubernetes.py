@@ -8,6 +8,7 @@ import pytest
 import yaml
 from broker import wait_until
 from kubernetes_cluster import Kubernetes
+from manual import Reader, all_needing
 from support import ROOT, Pipeline, assert_refused, gist, run, standing
 
 pytestmark = pytest.mark.cluster
@@ -321,6 +322,11 @@ def test_an_outage_and_an_expired_watch(cluster, site):
     gang.set(1, **gang.containers(gang.exited(137, "OOMKilled")))
     site.wait_to_say("The watch of pods has expired")
     site.expect(gang, ("failed", "host/out_of_memory", gang.nodes[1:], [1]))
+
+
+def test_the_manuals_command_works(cluster, pipeline):
+    [command] = all_needing("kubernetes")
+    assert "Watching" in Reader(pipeline, {"FILE": str(cluster.kubeconfig("firstfault", "collector"))}).type(command)
 
 
 def test_missing_rights_and_a_bad_kubeconfig_are_explained(cluster, pipeline, tmp_path):

@@ -9,6 +9,7 @@ import time
 import pytest
 from broker import free_port, wait_until
 from clockwork import Clockwork
+from manual import Reader, all_needing
 from programs import servers
 from support import gist, standing
 
@@ -97,6 +98,8 @@ def test_prometheus_is_waited_for_and_a_change_during_the_collectors_absence_is_
             wait_until(lambda value=value: scrapes.count(value) > 1, "a scrape")
         pipeline.start(*collect)
         verdict = standing(pipeline.wait_for(lambda revisions: True))[0]
+        [command] = all_needing("prometheus")
+        Reader(pipeline, {"prometheus:9090": f"127.0.0.1:{port}"}).type(command)
     finally:
         prometheus.kill()
         prometheus.wait()

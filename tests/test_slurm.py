@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 from broker import wait_until
+from manual import Reader, all_needing
 from slurm_cluster import SlurmCluster
 from stand_ins import Slack
 from support import COMMAND, ROOT, Pipeline, assert_refused, gist, json_lines, run, standing
@@ -198,6 +199,15 @@ def test_another_jobs_lines_in_a_reused_file_blame_no_node(slurm, site, mode, ad
         jobs.append(slurm.submit(f"echo '{line}'; sleep 2; exit 1", f"-w {node} -o {mode}.out --open-mode {mode}"))
         assert site.verdicts(jobs[-1])[0]["root_cause"]["evidence"][0]["text"] == line
     assert [run("advise", job).stdout.strip() for job in jobs] == advice
+
+
+def test_the_manuals_commands_work(slurm, site, pipeline):
+    job = slurm.submit("echo \"KeyError: 'x'\"; exit 1")
+    site.verdicts(job)
+    reader = Reader(pipeline, {"4711": job, "advise 4711": f"advise {job} --prefix {site.prefix}"})
+    said = {command.split()[1]: reader.type(command) for command in all_needing("slurm")}
+    assert "KeyError" in said["analyze"]
+    assert "stop" in said["advise"].split()
 
 
 def test_watch_needs_no_kafka(slurm, tmp_path):

@@ -3,6 +3,7 @@
 import contextlib
 import json
 import os
+import shlex
 import signal
 import subprocess
 import sys
@@ -18,6 +19,7 @@ from firstfault.verify import ltl
 from firstfault.verify.prior import UNIFORM, Prior, endpoint_ranker
 from firstfault.verify.worklist import Worklist
 from incidents import INCIDENTS
+from manual import all_needing
 from stand_ins import Receiver
 from support import EXAMPLE, OUTSIDE, ROOT, assert_refused, run
 
@@ -417,6 +419,19 @@ def test_a_ray_cluster_runs_the_search(verifier):
         head.terminate()
         head.wait()
     wait_until(lambda: not verifier.processes(), verifier.processes)
+
+
+@cluster
+def test_the_manuals_commands_work(verifier, model):
+    (verifier.folder / "examples").symlink_to(ROOT / "examples")
+    program = verifier.write(JOIN + "def save_checkpoint(): pass\nsave_checkpoint(); dist.barrier()")
+    program.write_text(program.read_text().replace('"--dir")', '"--dir"); parser.add_argument("--lr")'))
+    for command in all_needing("torch"):
+        if "--model" in command and "--model-url" not in command:
+            continue  # it downloads a model; `make bench-verify` runs that
+        words = shlex.split(command.replace("http://localhost:8000", model.url))[2:]
+        result = verifier.run("--max-runs", 200 if "examples" in command else 5, *words)
+        assert result.returncode == ("examples" in command), (command, result)
 
 
 @cluster

@@ -2,7 +2,6 @@
 
 import linecache
 import random
-from collections import Counter
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from functools import partial
@@ -38,7 +37,6 @@ class Directions:
         self._worklist, self._space, self._method, self._chance = worklist, space, method, chance
         self._max_reversals = max_reversals
         self.samples: list[Sample] = []
-        self.tally = Counter[str]()
         self._seen: set[Hashable] = set()
         self._courses: dict[str | None, Hashable] = {}
         self._counted = 0
@@ -83,14 +81,11 @@ class Directions:
 
     def _reorder(self, trial: Trial, outcome: Outcome, depth: int) -> None:
         inputs = tuple(trial.inputs.values())
-        if not self.is_new("order", inputs, outcome.identity):
-            self.tally["equivalent"] += 1
+        if not self.is_new("order", inputs, outcome.identity) or depth >= self._max_reversals:
             return
         course = hash(tuple(outcome.branches))
         for each in outcome.reversals:
-            if depth >= self._max_reversals:
-                self.tally["beyond the bound"] += 1
-            elif self.is_new("reversal", inputs, each.identity):
+            if self.is_new("reversal", inputs, each.identity):
                 key = "order", each.first.site, each.second.site
                 lead = self._worklist.lead(key, partial(_describe_reversal, each), each.risk)
                 is_novel = self.is_new(
@@ -129,7 +124,6 @@ class Directions:
 
     def _solved(self, lead: Lead, path: Path, index: int, on_boundary: bool, attempt: int) -> Task:
         answer = path.solve(index, on_boundary=on_boundary, effort=EFFORT * attempt**2)
-        self.tally[answer if isinstance(answer, str) else "solved"] += 1
         lead.turns += _SOLVER_TURN
         if answer == "unsolved":
             lead.turns += attempt  # it goes back, behind the rest and at a lower priority

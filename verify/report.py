@@ -2,7 +2,6 @@
 
 import contextlib
 import hashlib
-import os
 import shlex
 import tempfile
 from pathlib import Path
@@ -12,6 +11,7 @@ from msgspec import Struct
 
 from ..connectors.decoding import read_text
 from ..model.errors import FirstfaultError
+from ..model.folders import state_folder
 from .protocol import Kind, Subject, Values, command_line
 
 FORMAT_VERSION = 1
@@ -97,9 +97,8 @@ def torchrun_command(witness: Witness) -> str | None:
 
 def save_witness(witness: Witness, path: Path | None) -> Path:
     content = msgspec.json.encode(witness)
-    state = Path(os.environ.get("XDG_STATE_HOME") or Path.home() / ".local/state") / "firstfault/witnesses"
     name = f"{Path(witness.subject.program).stem}-{hashlib.sha256(content).hexdigest()[:8]}.json"
-    for place in filter(None, (path, state / name)):
+    for place in filter(None, (path, state_folder() / "witnesses" / name)):
         with contextlib.suppress(OSError):
             place.parent.mkdir(parents=True, exist_ok=True)
             place.write_bytes(content)

@@ -36,8 +36,6 @@ class _Raised:
     thread: int
     error: BaseException
     site: str
-    # Before it met the other ranks, a program that stops is turning its inputs down.
-    had_joined: bool
 
     @property
     def is_the_runtimes(self) -> bool:
@@ -115,7 +113,7 @@ class Run:
                     site = next(
                         (f"{path}:{line}" for path, line in reversed(frames) if path in self._loader.sources), ""
                     )
-                    self._raised.append(_Raised(thread.number, error, site, thread.rank in self._joined))
+                    self._raised.append(_Raised(thread.number, error, site))
 
         return guarded
 
@@ -174,6 +172,7 @@ class Run:
             if isinstance(error, ImportError | MemoryError):
                 return str(each)
         exits = [each.error for each in self._raised if isinstance(each.error, SystemExit)]
+        # Before it has met the other ranks, a program that stops is turning its inputs down.
         if len(self._raised) == self._subject.world_size and (not self._joined or len(exits) == len(self._raised)):
             said = self._errors.text.strip().rpartition("\n")[2].rstrip(".")
             return f"It exits with {exits[0].code!r}" + f": {said}" * bool(said) if exits else str(self._raised[0])
