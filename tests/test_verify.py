@@ -274,6 +274,15 @@ if rank == 0: store.set("count", "0")
 dist.barrier()
 store.set("count", str(int(store.get("count")) + 1))
 """
+TWO_SECTIONS = """
+lock, total = threading.Lock(), [0]
+def add():
+    with lock: seen = total[0]
+    with lock: total[0] = seen + 1
+thread = threading.Thread(target=add); thread.start(); add(); thread.join()
+assert total == [2]
+"""
+PADDED = "dist.all_reduce(torch.ones((n + rank + 9972) // 9973))"
 SAVE_AND_LOAD = "def save(): pass\ndef load(): pass\nif rank == 0: save()\n{}\nif rank == 1: load()"
 SAVED_FIRST = "--property", "!load@1 W save@0"
 
@@ -287,9 +296,11 @@ SAVED_FIRST = "--property", "!load@1 W save@0"
         ("collective_mismatch", "dist.all_reduce(torch.ones(1 + rank))", (), "all_reduce(2 float32, SUM)", False),
         ("race", "x = torch.ones(2); work = dist.all_reduce(x, async_op=True); x += 1; work.wait()", (), "before waiting", True),
         ("atomicity", COUNTER, (), "'count'", True),
+        ("atomicity", TWO_SECTIONS, (), "came between", True),
+        ("collective_mismatch", PADDED, (*WIDE, "--max-runs", 10), "float32", False),
         ("property", SAVE_AND_LOAD.format(""), SAVED_FIRST, "load@1 save@0", True),
     ],
-    ids=["locks", "exit", "sizes", "unfinished work", "lost update", "order across ranks"],
+    ids=["locks", "exit", "sizes", "unfinished work", "lost update", "two critical sections", "padding", "order across ranks"],
 )  # fmt: skip
 def test_each_kind_of_violation_is_found(verifier, kind, body, flags, words, needs_schedule):
     violation = verifier.violation(JOIN + body, *flags)

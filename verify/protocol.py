@@ -103,6 +103,8 @@ class Failure(Struct, kw_only=True):
     summary: str
     # Each rank's last steps; the last of a thread that is stuck is the one that it cannot take.
     steps: list[Step] = []
+    # Of an exception: where one thread's update was last interrupted by another's, which may be what led to it.
+    interruption: str = ""
 
 
 class Outcome(Struct, kw_only=True):

@@ -37,6 +37,7 @@ from .worklist import Lead, Task, Worklist
 MAX_REFUSALS = 12
 _SHORTEST_RUN_SECONDS = 5.0
 _OTHER_SCHEDULES = 4
+_ORDERINGS = ("race", "atomicity")
 _MAX_MISSED = 50
 _IDLE_TURN = 0.05
 
@@ -107,8 +108,9 @@ class Search:
         self._note(trial, outcome := self._run_alone(trial))
         if digest_of(witness.sources) != witness.digest:
             self._notes["The program has changed since the witness was made, so its schedule may no longer fit."] = None
-        found = [_violation(outcome.failure, witness, path)] if outcome.failure else []
-        return self._report(found, exhausted=False)
+        if (failure := outcome.failure) and failure.kind == "assertion" and witness.kind in _ORDERINGS:
+            failure = _blamed_on_the_order(failure)
+        return self._report([_violation(failure, witness, path)] if failure else [], exhausted=False)
 
     def _follow_up(self, lead: Lead, task: Task, outcome: Outcome) -> None:
         """A task that has more to try waits its turn again."""
@@ -195,10 +197,16 @@ class Search:
             self._note(again, replayed)
             return None
         failure = replayed.failure
-        others = (replace(again, choices=[], seed=seed or None) for seed in range(_OTHER_SCHEDULES))
-        needs_schedule = failure.kind not in ("deadlock", "collective_mismatch", "assertion") or not all(
-            (other := self._run_alone(each).failure) and other.kind == failure.kind for each in others
-        )
+        needs_schedule = failure.kind not in ("deadlock", "collective_mismatch", "assertion")
+        for seed in range(0 if needs_schedule else _OTHER_SCHEDULES):
+            other = self._run_alone(reordered := replace(again, choices=[], seed=seed or None))
+            kind = other.failure.kind if other.failure else None
+            needs_schedule |= kind != failure.kind
+            if failure.kind == "assertion" and kind in _ORDERINGS and (cause := self._confirmed(reordered, other)):
+                return cause
+            if failure.kind == "assertion" and other.ending == "finished":
+                failure = _blamed_on_the_order(failure)
+                break
         witness = Witness(
             schema=FORMAT_VERSION, subject=self.subject, digest=digest_of(replayed.sources), sources=replayed.sources,
             kind=failure.kind, inputs=trial.inputs, choices=replayed.choices, needs_schedule=needs_schedule,
@@ -243,6 +251,14 @@ class Search:
         return Coverage(
             covered=covered, branches=len(ways), share=round(covered / len(ways), 4) if ways else 1.0, missed=listed
         )
+
+
+def _blamed_on_the_order(raised: Failure) -> Failure:
+    """An exception that the same inputs do not raise in another order is only the symptom."""
+    summary = f"{raised.summary} With these inputs it does so only in some orders"
+    if raised.interruption:
+        return replace(raised, kind="atomicity", summary=f"{summary}: here {raised.interruption}.")
+    return replace(raised, kind="race", summary=f"{summary}.")
 
 
 def _violation(failure: Failure, witness: Witness, path: Path) -> Violation:

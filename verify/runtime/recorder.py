@@ -11,11 +11,12 @@ from ..protocol import Condition, Constraint
 from . import symbolic
 from .accesses import Access, Accesses
 from .scheduler import Scheduler
-from .symbolic import Symbolic, is_number, term_of
+from .symbolic import Symbolic, SymbolicInt, is_number, term_of
 
 SIGNS_KEPT = 24
 CONSTRAINTS_PER_SITE = 40
 MAX_CONSTRAINTS = 1500
+_SIZES_PER_SITE = 6
 # A loop that goes round this often with nothing changing is waiting for another thread.
 _SPINS = 200
 
@@ -28,6 +29,8 @@ class Recorder:
         self.constraints: list[Constraint] = []
         self._margins: dict[tuple[str, int], float | None] = {}
         self._spins = self._spun_at = 0
+        self._sizes_met: dict[tuple[str, int], int] = {}
+        self._first_sizes: dict[tuple[str, int], int] = {}
         # Held, so that no other object gets the same id.
         self._owners: dict[int, object] = {}
 
@@ -106,6 +109,16 @@ class Recorder:
             result = symbolic.derived(symbolic.plain(function(result, each)), function.__name__, result, each)
         return result
 
+    def sized(self, arguments: Iterable[Any]) -> None:
+        """Where ranks work out a tensor's size differently and get the same, other inputs may make them differ."""
+        for size in _symbolic_sizes(arguments):
+            site, rank = self._scheduler.site(), self._scheduler.current.rank
+            occurrence = self._sizes_met[site, rank] = self._sizes_met.get((site, rank), -1) + 1
+            if site and occurrence < _SIZES_PER_SITE:
+                first = self._first_sizes.setdefault((site, occurrence), size)
+                if term_of(first) != term_of(size) and first == size:
+                    self._constrain(site, occurrence, "eq", first, size, True)
+
     def updated(self, owner: object, key: object, name: str) -> None:
         if self._scheduler.has_company() and isinstance(key, str | int) and not isinstance(owner, torch.Tensor):
             self._owners[id(owner)] = owner
@@ -136,6 +149,16 @@ class Recorder:
         if len(self.constraints) < MAX_CONSTRAINTS and is_number(left) and is_number(right):
             rank = self._scheduler.current.rank
             self.constraints.append(Constraint(site, rank, occurrence, name, term_of(left), term_of(right), holds))
+
+
+def _symbolic_sizes(arguments: Iterable[Any]) -> Iterator[int]:
+    for each in arguments:
+        if isinstance(each, SymbolicInt):
+            yield each
+        elif isinstance(each, slice) and isinstance(each.stop, SymbolicInt) and isinstance(each.start or 0, int):
+            yield each.stop - (each.start or 0)
+        elif type(each) is tuple:
+            yield from _symbolic_sizes(each[:8])
 
 
 def _least(one: float | None, other: float | None) -> float | None:

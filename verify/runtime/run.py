@@ -76,6 +76,7 @@ class Run:
         self._network, self._stores = Network(scheduler, self._memory), stores.Stores(scheduler)
         self._files = Files(scheduler, self._accesses, self._memory, folder, self._loader.is_importing_library)
         self._recorder = Recorder(scheduler, self._accesses)
+        self._memory.on_call = self._recorder.sized
         self._joined: set[int] = set()
         self._raised: list[_Raised] = []
         self._errors, self._imported = _Tail(), set(sys.modules)
@@ -202,7 +203,16 @@ class Run:
             found = "assertion", f"{self._raised[0]}."
         elif how == "finished":
             found = self._broken_property()
-        return Failure(kind=found[0], summary=found[1], steps=scheduler.last_steps()) if found else None
+        if found is None:
+            return None
+        return Failure(kind=found[0], summary=found[1], steps=scheduler.last_steps(), interruption=self._interruption())
+
+    def _interruption(self) -> str:
+        if not (steps := self._scheduler.interruptions.get(False) or self._scheduler.interruptions.get(True)):
+            return ""
+        look, rival, act = (f"{each.what}{at(each.site)}" for each in steps)
+        own, other = (thread_name(each.thread) for each in steps[:2])
+        return f"{other}'s {rival} came between {own}'s {look} and its {act}"
 
     def _lost_race(self, raised: _Raised) -> tuple[Kind, str] | None:
         """Whether the step that failed could have come before, or after, another thread's."""

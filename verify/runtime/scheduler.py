@@ -87,6 +87,8 @@ class Scheduler:
         self.reversals: list[tuple[Hashable, Reversal]] = []
         # What was met so often that some of its reversals were left out.
         self.thinned: set[Hashable] = set()
+        # A thread's look at something, another's change to it, and the first thread's own; by whether it is a lock.
+        self.interruptions: dict[bool, tuple[Step, Step, Step]] = {}
         self.failures: list[Failure] = []
         self.unmodelled: set[str] = set()
         self.now = 0.0
@@ -269,17 +271,25 @@ class Scheduler:
         before = thread.past
         thread.past = hash((before, what, site))
         for subject, mode in touches:
-            self.changes += mode != "read" and not (isinstance(subject, tuple) and subject[0] == "lock")
+            self.changes += mode != "read" and not _is_lock(subject)
             earlier = self._touched.setdefault(subject, {})
             for (number, other_mode), other in sorted(earlier.items()):
                 if number != thread.number and (mode == "write" or mode != other_mode):
                     thread.past = hash((thread.past, other.past))
                     if not thread.knows(number, other.count):
                         self._note_reversal(subject, other, thread, step, before)
+                    if mode == other_mode == "write":
+                        self._note_interruption(subject, other, step)
         for subject, mode in touches:
             self._touched[subject][thread.number, mode] = _Touched(
                 index, thread.clock[thread.number], thread.past, thread.locks, step
             )
+
+    def _note_interruption(self, subject: Hashable, rival: _Touched, step: Step) -> None:
+        look = self._touched[subject].get((step.thread, "write" if _is_lock(subject) else "read"))
+        own_write = self._touched[subject].get((step.thread, "write"))
+        if look and look.step.site and max(look.index, own_write.index if own_write else 0) < rival.index:
+            self.interruptions[_is_lock(subject)] = look.step, rival.step, step
 
     def _note_reversal(self, subject: Hashable, first: _Touched, thread: Thread, second: Step, past: int) -> None:
         pair = first.step.site, second.site
@@ -288,9 +298,12 @@ class Scheduler:
         if len(self.reversals) >= MAX_REVERSALS or (count > _REVERSALS_PER_PAIR and count & (count - 1)):
             self.thinned.add(subject)
             return
-        is_lock = isinstance(subject, tuple) and subject[0] == "lock"
-        risk = 1.0 if first.locks or not is_lock else 0.7 if thread.locks else 0.5
+        risk = 1.0 if first.locks or not _is_lock(subject) else 0.7 if thread.locks else 0.5
         hold = Hold(first.step.thread, thread.number, thread.steps)
         self.reversals.append(
             (subject, Reversal(first.index, hold, first.step, second, risk, hash((first.past, past))))
         )
+
+
+def _is_lock(subject: Hashable) -> bool:
+    return isinstance(subject, tuple) and subject[0] == "lock"

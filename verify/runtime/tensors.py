@@ -45,6 +45,8 @@ class Memory:
         self.transfers: list[Transfer] = []
         # A weak reference keeps a storage's address from being given to another.
         self._storages: dict[int, object] = {}
+        # Is shown the arguments of every call into torch.
+        self.on_call: Callable[[tuple[Any, ...]], None] = lambda _: None
 
     def watching(self) -> Any:
         """A context for one thread."""
@@ -118,6 +120,7 @@ class _Watcher(TorchFunctionMode):
         self, function: Callable[..., Any], _: Any, arguments: tuple[Any, ...] = (), options: Any = None
     ) -> Any:
         result = function(*arguments, **(options or {}))
+        self._memory.on_call(arguments)
         if self._memory.is_needed:
             name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
             if name not in _NOT_READS and not name.endswith("_like") and not module.startswith("torch.distributed"):
