@@ -60,6 +60,7 @@ def test_every_command_that_needs_no_cluster_works(pipeline, redis):
     with contextlib.closing(Receiver()) as receiver, with_history(pipeline, redis) as service:
         own = {"redis://localhost": redis.url, "redis://redis": redis.url, "localhost:8080": service.url}
         own |= {"URL": receiver.url, "$ID": verdict["id"], "'LINE'": "'CUDA error: out of memory'"}
+        own |= {"network/config": "gpu/fell_off_bus", '["gpu-14"]': '["gpu-13"]'}  # a correction that the rules meet
         reader = Reader(pipeline, own | {"--speed 60": "--speed 36000 --hours 1", "--hours 24": "--hours 2"})
         commands = dict.fromkeys(command for page in PAGES for command in shown_commands(page))
         assert len(commands) > 40
