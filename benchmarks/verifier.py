@@ -27,15 +27,26 @@ METHODS = {
     "no-z3": Method(solver=False),
     "no-search": Method(stochastic=False),
     "model": Method(),
+    "model-awaited": Method(),
     "fixed": Method(),
 }
+
+
+class AwaitedPrior(Prior):
+    """The search stands still until the model has answered, so that every choice is the model's."""
+
+    def consider(self, descriptions, state):
+        super().consider(descriptions, state)
+        while self._is_asking:
+            time.sleep(0.01)
 
 
 def attempt(row, options, folder):
     began, expected = time.monotonic(), json.loads((folder / "expected.json").read_text())
     program = folder / ("fixed.py" if row == "fixed" else "buggy.py")
     ranges = [Range(name, *bounds) for name, bounds in expected["inputs"].items()]
-    prior = Prior(local_ranker(options.model), program.read_text()) if row == "model" else None
+    kind = {"model": Prior, "model-awaited": AwaitedPrior}.get(row)
+    prior = kind and kind(local_ranker(options.model), program.read_text())
     with tempfile.TemporaryDirectory() as scratch:
         subject = Subject(
             program=str(program), folder=scratch, world_size=expected["world_size"], arguments=["--dir", "{dir}"]
@@ -67,7 +78,7 @@ def main():
         reports = [report for _, _, report, _ in results]
         odd = [name for name, is_found, _, _ in results if is_found == (row == "fixed")]
         notes = [f"{'false alarm in' if row == 'fixed' else 'missed'} {', '.join(odd)}"] * bool(odd)
-        notes += [f"the model answered in time for {sum(each[3] for each in results)}"] * (row == "model")
+        notes += [f"the model answered in time for {sum(each[3] for each in results)}"] * row.startswith("model")
         seconds = [each.seconds for each in reports]
         print(
             f"| {row} | {sum(each[1] for each in results)} of {len(results)} | {statistics.median(seconds):.1f}, {max(seconds):.1f} "

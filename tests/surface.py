@@ -5,6 +5,7 @@ usage: make reference
 
 import inspect
 import json
+import re
 
 import click
 import firstfault
@@ -101,6 +102,11 @@ def _cell(text):
     return " ".join(text.replace("|", "\\|").replace("<", "\\<").split())
 
 
+def _in_words(text):
+    """Click writes a range as 1<=x<=9."""
+    return re.sub(r"x>=(\d+)", r"\1 or more", re.sub(r"<=?x<=", " to ", text))
+
+
 def reference():
     lines = ["# Reference", "", "Made from the code by `make reference`.", "", "## Commands"]
     for path, command in commands():
@@ -109,7 +115,7 @@ def reference():
         lines += ["", f"### `{words}`", "", _cell(inspect.cleandoc(command.help).partition("\b")[0]), ""]
         options = [each for each in command.params if isinstance(each, click.Option) and not each.hidden]
         own = [each.get_help_record(context) for each in options if each.name not in (*ABOUT, "config")]
-        lines += [f"- `{flag}` {_cell(text)}".rstrip() for flag, text in own]
+        lines += [f"- `{flag}` {_cell(_in_words(text))}".rstrip() for flag, text in own]
         if shared := [f"`{each.name}`" for each in options if each.name in ABOUT]:
             lines.append(f"- Settings: {', '.join(shared)}")
     lines += ["", "## Settings", "", "Each is also a flag and a variable, as [Settings](settings.md) explains.", ""]
