@@ -392,6 +392,29 @@ def test_a_local_model_that_is_still_busy_leaves_the_exit_status_alone(verifier)
     assert verifier.violation(RARE_HANG, *WIDE, "--model", "tiny")["inputs"] == {"n": 777}
 
 
+RANK_WITH_A_TINY_MODEL = """
+import tokenizers, transformers
+from firstfault.verify.prior import local_ranker
+words = tokenizers.ByteLevelBPETokenizer(); words.train_from_iterator([" Yes No"] * 9); words.save("words.json")
+transformers.PreTrainedTokenizerFast(tokenizer_file="words.json").save_pretrained("tiny")
+transformers.set_seed(0)
+shape = dict(vocab_size=300, hidden_size=16, intermediate_size=16, num_hidden_layers=1, num_attention_heads=2)
+transformers.LlamaForCausalLM(transformers.LlamaConfig(**shape, initializer_range=0.5)).save_pretrained("tiny")
+for leads in (["barrier", "x", "save it"], ["save it", "x", "barrier"]):
+    print([leads[each] for each in local_ranker("tiny")("the code", "", leads)])
+"""
+
+
+@cluster
+def test_a_local_model_ranks_leads_alike_in_whatever_order_they_come(verifier):
+    command = [verifier.python, "-c", RANK_WITH_A_TINY_MODEL]
+    done = subprocess.run(command, cwd=verifier.folder, env=verifier.environment, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    one, other = done.stdout.splitlines()[-2:]
+    assert one == other
+    assert one.count(",") == 2
+
+
 @cluster
 def test_a_key_file_of_several_lines_is_refused_and_not_quoted(verifier, model):
     (verifier.folder / "key").write_text("stand-in-key\nmore")

@@ -103,7 +103,7 @@ def local_ranker(name: str) -> Ranker:
                 question = f"Test: {each}\nQuestion: could this test expose a deadlock or a race?\nAnswer:"
                 words = tokenizer(question, return_tensors="pt", add_special_tokens=False).input_ids[:, -200:]
                 logits = model(words, past_key_values=cache).logits[0, -1]
-                cache.crop(opening.shape[1])
+                cache.crop(-words.shape[1])
                 scores.append(float(logits[yes] - logits[no]))
         return sorted(range(len(candidates)), key=lambda each: -scores[each])
 
