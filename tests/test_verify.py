@@ -282,6 +282,16 @@ def add():
 thread = threading.Thread(target=add); thread.start(); add(); thread.join()
 assert total == [2]
 """
+CHECK_THEN_ACT = """
+todo = [1]
+def take():
+    if todo: todo.pop()
+thread = threading.Thread(target=take); thread.start(); take(); thread.join()
+"""
+GRADIENT_IN_FLIGHT = """
+weight = torch.ones(1, requires_grad=True); weight.sum().backward()
+work = dist.all_reduce(weight.grad, async_op=True); weight.sum().backward(); work.wait()
+"""
 PADDED = "dist.all_reduce(torch.ones((n + rank + 9972) // 9973))"
 SAVE_AND_LOAD = "def save(): pass\ndef load(): pass\nif rank == 0: save()\n{}\nif rank == 1: load()"
 SAVED_FIRST = "--property", "!load@1 W save@0"
@@ -298,15 +308,72 @@ SAVED_FIRST = "--property", "!load@1 W save@0"
         ("atomicity", COUNTER, (), "'count'", True),
         ("atomicity", TWO_SECTIONS, (), "came between", True),
         ("collective_mismatch", PADDED, (*WIDE, "--max-runs", 10), "float32", False),
+        ("atomicity", CHECK_THEN_ACT, (), "and its next line", True),
+        ("race", GRADIENT_IN_FLIGHT, (), "changes the tensor before waiting", True),
+        ("collective_mismatch", "for each in {'x' * size for size in range(1, 9)}: dist.all_reduce(torch.ones(len(each)))", (), "float32", False),
+        ("deadlock", "if rank or n not in (31337, 77777): dist.barrier()", (*WIDE, "--max-runs", 10), "barrier", False),
+        ("deadlock", "for _ in range(len(range(rank, n, 2)) // 256): dist.barrier()", ("--input", "n=1..4096"), "barrier", False),
         ("property", SAVE_AND_LOAD.format(""), SAVED_FIRST, "load@1 save@0", True),
     ],
-    ids=["locks", "exit", "sizes", "unfinished work", "lost update", "two critical sections", "padding", "order across ranks"],
+    ids=["locks", "exit", "sizes", "unfinished work", "lost update", "two critical sections", "padding", "check then act", "gradient", "set order", "membership", "uneven shards", "order across ranks"],
 )  # fmt: skip
 def test_each_kind_of_violation_is_found(verifier, kind, body, flags, words, needs_schedule):
     violation = verifier.violation(JOIN + body, *flags)
     assert (violation["kind"], violation["torchrun"] is None) == (kind, needs_schedule)
     assert words in violation["summary"]
     assert json.loads(Path(violation["witness"]).read_text())["kind"] == kind
+
+
+# Several to a program, since each start imports torch.
+SOUND = {
+    "a rank's own globals": JOIN + """
+import builtins, logging, filelock
+logging.getLogger("train").setLevel(10 + rank); sys.stdout = open(f"{folder}/{rank}.log", "w")
+if rank: builtins.print = lambda *_, **__: None
+with filelock.FileLock(f"{folder}/lock"):
+    if not os.path.exists(f"{folder}/data"): torch.save(torch.ones(1), f"{folder}/data")
+dist.barrier(); print("a"); sys.stdout.close()
+assert (logging.getLogger("train").level, open(f"{folder}/{rank}.log").read()) == (10 + rank, "" if rank else "a\\n")
+""",
+    "sharding and futures": JOIN + """
+from torch.distributed import _functional_collectives as functional, device_mesh, fsdp
+assert functional.all_reduce(torch.ones(2), "sum", dist.group.WORLD).sum() == 4
+model = fsdp.fully_shard(torch.nn.Linear(2, 2), mesh=device_mesh.init_device_mesh("cpu", (2,)))
+model(torch.ones(2)).sum().backward()
+groups = [dist.new_group(), dist.new_group()][:: 1 - 2 * rank]
+torch.futures.wait_all([dist.all_reduce(torch.ones(1), group=each, async_op=True).get_future() for each in groups])
+""",
+    "threads": JOIN + """
+import asyncio
+lock = threading.Lock()
+def write():
+    with lock, open(f"{folder}/{rank}", "w") as file: file.write("x")
+async def both(): await asyncio.sleep(9); await asyncio.gather(asyncio.to_thread(write), asyncio.to_thread(write))
+asyncio.run(both()); dist.barrier()
+""",
+}  # fmt: skip
+SPAWNING = """
+def work(rank, path):
+    dist.init_process_group("gloo", init_method=f"file://{path}/meet", rank=rank, world_size=2)
+    if rank or int(open(f"{path}/config").read()) != 3: dist.barrier()
+if __name__ == "__main__":
+    with open(f"{folder}/config", "x") as file: file.write(str(n))
+    torch.multiprocessing.spawn(work, args=(folder,), nprocs=2)
+"""
+
+
+@cluster
+@pytest.mark.parametrize("style", SOUND)
+def test_a_sound_style_gives_no_false_alarm(verifier, style):
+    report = verifier.report(SOUND[style], "--max-runs", 12)
+    assert (report["violations"], report["incomplete_runs"]) == ([], 0)
+
+
+@cluster
+def test_a_parent_that_spawns_its_ranks_runs_once(verifier):
+    violation = verifier.violation(SPAWNING, "--input", "n=1..4")
+    assert (violation["kind"], violation["inputs"]) == ("deadlock", {"n": 3})
+    assert violation["torchrun"].startswith("python ")
 
 
 @cluster
@@ -355,7 +422,7 @@ def test_a_program_that_minds_symbolic_numbers_is_still_searched(verifier):
         (JOIN + "sys.exit(3)", (), "It exits with 3"),
         (JOIN + "os.abort()", (), "SIGABRT"),
         (JOIN + "while True: time.sleep(1)", (), "loops for ever at train.py:5"),
-        (JOIN + "while True: pass", ("--budget", 1), "may loop for ever"),
+        (JOIN + "while True: pass", ("--budget", 1), "at train.py:5; it may loop for ever"),
     ],
     ids=["import", "option", "exit", "crash", "sleeping", "busy"],
 )

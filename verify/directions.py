@@ -75,7 +75,7 @@ class Directions:
             self._reorder(trial, outcome, depth)
         if self._method.solver and outcome.constraints:
             self._flip(trial.inputs, outcome)
-        if self._method.stochastic and self._space.ranges and not depth and outcome.conditions:
+        if self._method.stochastic and self._space.ranges and not depth and outcome.steps_by_rank:
             self._aim(sample)
         return sample
 
@@ -143,15 +143,14 @@ class Directions:
         for site, by_rank in sample.conditions.items():
             margins = [(each.nearest_true, each.nearest_false) for _, each in sorted(by_rank.items())]
             course, first_margins = sample.course(site), self._courses.setdefault(f"margins {site}", tuple(margins))
-            varies = self._courses.setdefault(site, course) != course or (
-                len(self.samples) > 1 and site not in self.samples[0].conditions
-            )
+            is_rare = site not in self.samples[0].conditions
+            varies = self._courses.setdefault(site, course) != course or is_rare
             # Ranks that all see the same number are unlikely to part ways over it.
             risk = _risk(site) * (1.0 if len(set(margins)) > 1 or margins[0] == (None, None) else 0.6)
             describe = partial(_describe_condition, site)
             if varies:
                 self._worklist.lead(("boundary", site), describe, risk, partial(self._crossing, site))
-            if first_margins != tuple(margins):
+            if first_margins != tuple(margins) or (is_rare and margins[0] != (None, None)):
                 for wanted in (True, False):
                     for ranks in (None, tuple(sorted(by_rank)))[: len(by_rank)]:
                         distance = partial(Sample.distance, site=site, wanted=wanted, ranks=ranks)

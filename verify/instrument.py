@@ -11,8 +11,8 @@ from ..model.errors import FirstfaultError
 RECORDER = "__firstfault__"
 _COMPARISONS = {ast.Lt: "lt", ast.LtE: "le", ast.Gt: "gt", ast.GtE: "ge", ast.Eq: "eq", ast.NotEq: "ne"}
 _ARITHMETIC = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv"}
-# Built-in functions that would drop what is known of their arguments.
-_FORGETFUL = ("min", "max", "int", "float")
+# Built-in functions that would drop what is known of their arguments, or that show how a process hashes strings.
+_WATCHED_BUILTINS = ("min", "max", "int", "float", "hash", "list", "tuple", "enumerate")
 _SYNCHRONISING = frozenset(
     "all_reduce all_gather all_gather_object all_gather_into_tensor all_to_all all_to_all_single barrier broadcast "  # noqa: SIM905
     "broadcast_object_list gather scatter reduce reduce_scatter reduce_scatter_tensor send recv isend irecv new_group "
@@ -85,7 +85,10 @@ class _Rewriter(ast.NodeTransformer):
         if isinstance(node, ast.UnaryOp) and isinstance(node.op, ast.Not):
             node.operand = self._condition(node.operand)
             return node
-        site, is_compared = self._site(node), isinstance(node, ast.Compare) and _is_plain(node)
+        site, is_compared = (
+            self._site(node),
+            isinstance(node, ast.Compare) and (_is_plain(node) or _is_membership(node)),
+        )
         visited: ast.expr = self.visit(node)
         self.risks[site] = self._risk
         return visited if is_compared else self._call("test", node, site, visited)
@@ -132,11 +135,15 @@ class _Rewriter(ast.NodeTransformer):
     def _iterable(self, node: ast.expr, site: str) -> ast.expr:
         if isinstance(node, ast.Call) and getattr(node.func, "id", "") == "range" and not node.keywords:
             return self._call("counted", node, site, node.func, *node.args)
-        return node
+        return self._call("iterated", node, node)
 
     def visit_Compare(self, node: ast.Compare) -> ast.AST:
         site, is_plain = self._site(node), _is_plain(node)
         self.generic_visit(node)
+        if _is_membership(node):
+            self.risks[site] = self._risk
+            found = self._call("contains", node, site, node.left, node.comparators[0])
+            return found if isinstance(node.ops[0], ast.In) else ast.copy_location(ast.UnaryOp(ast.Not(), found), node)
         if not is_plain:
             return node
         sides, parts = [node.left, *node.comparators], []
@@ -153,7 +160,7 @@ class _Rewriter(ast.NodeTransformer):
 
     def visit_Call(self, node: ast.Call) -> ast.AST:
         self.generic_visit(node)
-        if getattr(node.func, "id", "") in _FORGETFUL and not node.keywords:
+        if getattr(node.func, "id", "") in _WATCHED_BUILTINS and not node.keywords:
             return self._call("builtin", node, node.func, *node.args)
         return node
 
@@ -191,6 +198,10 @@ class _Rewriter(ast.NodeTransformer):
 def _is_simple(node: ast.expr) -> bool:
     """Whether it can be evaluated twice."""
     return isinstance(node, ast.Name | ast.Constant) or (isinstance(node, ast.Attribute) and _is_simple(node.value))
+
+
+def _is_membership(node: ast.Compare) -> bool:
+    return len(node.ops) == 1 and isinstance(node.ops[0], ast.In | ast.NotIn)
 
 
 def _is_plain(node: ast.Compare) -> bool:

@@ -13,6 +13,8 @@ Term = tuple[str, str | int | float, int, int]
 MAX_WORLD_SIZE = 64
 # A thread's number is its rank times this, plus how many threads that rank had started before it.
 THREADS_PER_RANK = 10_000
+# In place of a rank: the process that starts the ranks, where the program does that itself.
+PARENT = -1
 THINNED = "Some pairs of steps meet so often that only a sample of their orders was tried."
 
 
@@ -126,11 +128,12 @@ class Outcome(Struct, kw_only=True):
     events: list[str] = []
     sources: list[str] = []
     imports: list[str] = []
+    launches_itself: bool = False
 
 
 def thread_name(thread: int) -> str:
     rank, number = divmod(thread, THREADS_PER_RANK)
-    return f"rank {rank}" + f" (thread {number})" * bool(number)
+    return ("the parent process" if rank == PARENT else f"rank {rank}") + f" (thread {number})" * bool(number)
 
 
 def option_of(name: str) -> str:

@@ -29,6 +29,7 @@ class Witness(Struct, kw_only=True):
     inputs: Values
     choices: list[int]
     needs_schedule: bool
+    launches_itself: bool = False
 
 
 class ShownStep(Struct, kw_only=True):
@@ -91,6 +92,7 @@ def torchrun_command(witness: Witness) -> str | None:
     subject = witness.subject
     # Without the --, torchrun takes a program's --n or --log for short forms of its own options.
     words = ["torchrun", "--standalone", "--nproc-per-node", str(subject.world_size), "--", subject.program]
+    words = ["python", subject.program] if witness.launches_itself else words
     command = shlex.join([*words, *command_line(subject, witness.inputs, "{dir}")])
     return command.replace("'{dir}'", '"$(mktemp -d)"').replace("{dir}", "'\"$(mktemp -d)\"'")
 

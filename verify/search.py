@@ -210,6 +210,7 @@ class Search:
         witness = Witness(
             schema=FORMAT_VERSION, subject=self.subject, digest=digest_of(replayed.sources), sources=replayed.sources,
             kind=failure.kind, inputs=trial.inputs, choices=replayed.choices, needs_schedule=needs_schedule,
+            launches_itself=replayed.launches_itself,
         )  # fmt: skip
         return _violation(failure, witness, save_witness(witness, self.witness_path))
 
@@ -225,6 +226,10 @@ class Search:
             notes.append("It never called init_process_group, so it may have ended before its real work.")
         for name in sorted({name for each in self.subject.properties for name in ltl.parse(each).names} - self._events):
             notes.append(f"No run had an event named {name!r}{suggestion(name, self._events)}.")
+        code = "".join(Path(each).read_text(errors="replace") for each in self._sources).replace("_", "-")
+        for each in self.ranges:
+            if each.name.strip("-").replace("_", "-") not in code:
+                notes.append(f"The program's own files never mention {each.name!r}, so that input may have no effect.")
         if self.prior and not self.prior.answers:
             why = self.prior.failures[-1] if self.prior.failures else "none came in time"
             notes.append(f"The model gave no ranking ({why}), so every lead had the same prior.")

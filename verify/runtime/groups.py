@@ -12,7 +12,7 @@ import torch.distributed as dist
 from torch.distributed import distributed_c10d as c10d
 
 from .network import Call, Channel, Network, fill
-from .patching import replace
+from .patching import replace, wrap
 from .scheduler import Scheduler
 
 Tensors = Sequence[Any]
@@ -44,11 +44,10 @@ class Work(dist.Work):
         return self._network.has_finished(self._call)
 
     def get_future(self) -> Any:
-        """C++ would wait on an unfinished future where the scheduler cannot see it, so the wait is made here."""
-        self.wait()
-        future = torch.futures.Future()
-        future.set_result(self.result())
-        return future
+        """C++ would wait on an unfinished future where the scheduler cannot see it, so it gets a finished one."""
+        is_in_backward = torch._C._current_graph_task_id() != -1
+        future = _Future(self)
+        return future if self._network.scheduler.is_called_by_program() and not is_in_backward else future.finished()
 
     def result(self) -> list[Any]:
         return list(self._call.outputs or self._call.inputs)
@@ -57,6 +56,30 @@ class Work(dist.Work):
         return self._call.peer
 
     source_rank = _source_rank
+
+
+class _Future(torch.futures.Future):
+    def __init__(self, work: Work) -> None:
+        super().__init__()
+        self._work = work
+
+    def finished(self) -> "_Future":
+        if not super().done():
+            self._work.wait()
+            self.set_result(self._work.result())
+        return self
+
+    def done(self) -> bool:
+        return self._work.is_completed() and bool(self.finished())
+
+    def wait(self) -> Any:
+        return super(_Future, self.finished()).wait()
+
+    def then(self, callback: Callable[[Any], Any]) -> Any:
+        return super(_Future, self.finished()).then(callback)
+
+    def add_done_callback(self, callback: Callable[[Any], Any]) -> None:
+        super(_Future, self.finished()).add_done_callback(callback)
 
 
 class Group(dist.ProcessGroup):
@@ -72,6 +95,10 @@ class Group(dist.ProcessGroup):
 
     def getGroupDesc(self) -> str:
         return self._name
+
+    @property
+    def _device_types(self) -> list[Any]:
+        return [torch.device("cpu")]
 
     def shutdown(self) -> None:
         pass
@@ -230,7 +257,13 @@ def install(scheduler: Scheduler, network: Network, joined: set[int]) -> None:
         return group, store
 
     torch._C._distributed_c10d._set_thread_isolation_mode(True)
+    for name in ("wait_all", "collect_all"):
+        wrap(torch.futures, name, lambda original, futures: original([_finished(each) for each in futures]))
     replace(c10d, _new_process_group_helper=new_group)
+
+
+def _finished(future: Any) -> Any:
+    return future.finished() if isinstance(future, _Future) else future
 
 
 def _listed(tensors: Any) -> Tensors:

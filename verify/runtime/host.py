@@ -25,6 +25,8 @@ from ..wire import receive, send
 from .run import Run
 
 _EXIT = os._exit
+# For a run that is out of time to say where it is.
+_LAST_WORD_SECONDS = 0.5
 _STACK_BYTES = 8 << 20
 
 
@@ -37,14 +39,13 @@ def serve(requests: int, answers: int) -> None:
     instrumented(subject.program)
     send(answers, b"ready")
     learned: set[str] = set()
+    launches_itself = False
     while request := receive(requests):
         trial = msgspec.msgpack.decode(request, type=Trial)
         signal.signal(signal.SIGTERM, signal.SIG_IGN)  # a run is stopped by the end of the pipe, and cleared away
-        folder = os.path.realpath(tempfile.mkdtemp(prefix="firstfault-verify-"))
-        try:
-            answer = _forked(subject, trial, folder, requests)
-        finally:
-            shutil.rmtree(folder, ignore_errors=True)
+        answer = _in_a_fresh_folder(subject, trial, launches_itself, requests)
+        if not launches_itself and (launches_itself := msgspec.msgpack.decode(answer, type=_Loaded).launches_itself):
+            answer = _in_a_fresh_folder(subject, trial, launches_itself, requests)
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         send(answers, answer)
         _learn(msgspec.msgpack.decode(answer, type=_Loaded), learned)
@@ -53,6 +54,7 @@ def serve(requests: int, answers: int) -> None:
 class _Loaded(msgspec.Struct):
     sources: list[str]
     imports: list[str]
+    launches_itself: bool
 
 
 def _learn(loaded: _Loaded, learned: set[str]) -> None:
@@ -67,15 +69,23 @@ def _learn(loaded: _Loaded, learned: set[str]) -> None:
                 importlib.import_module(name)
 
 
-def _forked(subject: Subject, trial: Trial, folder: str, requests: int) -> bytes:
+def _in_a_fresh_folder(subject: Subject, trial: Trial, launches_itself: bool, requests: int) -> bytes:
+    folder = os.path.realpath(tempfile.mkdtemp(prefix="firstfault-verify-"))
+    try:
+        return _forked(subject, trial, launches_itself, folder, requests)
+    finally:
+        shutil.rmtree(folder, ignore_errors=True)
+
+
+def _forked(subject: Subject, trial: Trial, launches_itself: bool, folder: str, requests: int) -> bytes:
     reading, writing = os.pipe()
     if (child := os.fork()) == 0:
         os.close(reading)
-        _child(subject, trial, folder, writing)
+        _child(subject, trial, launches_itself, folder, writing)
     os.close(writing)
     began = time.monotonic()
     # Anything from the search just now can only be the end of its pipe.
-    is_answered = reading in select.select([reading, requests], [], [], trial.seconds)[0]
+    is_answered = reading in select.select([reading, requests], [], [], trial.seconds + _LAST_WORD_SECONDS)[0]
     answer = receive(reading) if is_answered else None
     for kill in (os.kill, os.killpg):  # one that has ended by itself keeps its own status
         with contextlib.suppress(ProcessLookupError):
@@ -91,7 +101,7 @@ def _forked(subject: Subject, trial: Trial, folder: str, requests: int) -> bytes
     return msgspec.msgpack.encode(Outcome(ending="refused", message=f"Its process {how}"))
 
 
-def _child(subject: Subject, trial: Trial, folder: str, writing: int) -> NoReturn:
+def _child(subject: Subject, trial: Trial, launches_itself: bool, folder: str, writing: int) -> NoReturn:
     def finish(outcome: Outcome) -> NoReturn:
         send(writing, msgspec.msgpack.encode(outcome))
         _EXIT(0)
@@ -108,8 +118,10 @@ def _child(subject: Subject, trial: Trial, folder: str, writing: int) -> NoRetur
         signal.signal(signal.SIGTERM, signal.SIG_DFL)
         host = select.poll()
         host.register(writing, select.POLLERR)
-        Run(subject, trial, folder, finish).start()
-        host.poll()  # until the host is killed, as Ray kills it, and cannot clear up
+        (run := Run(subject, trial, folder, finish)).start(launches_itself=launches_itself)
+        if not host.poll(trial.seconds * 1000):
+            run.cut_short()
+        # The host was killed, as Ray kills it, and cannot clear up.
         shutil.rmtree(folder, ignore_errors=True)
         os.killpg(0, signal.SIGKILL)
     except BaseException as error:

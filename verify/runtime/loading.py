@@ -13,8 +13,6 @@ from pathlib import Path
 from types import CodeType, ModuleType
 from typing import Any
 
-import torch
-import torch.multiprocessing
 from torch.utils.data import DataLoader
 
 from ..instrument import instrumented
@@ -39,11 +37,11 @@ class Loader:
     def __init__(self, subject: Subject) -> None:
         self._subject, self._roots = subject, (f"{Path(subject.program).parent}/", f"{subject.folder}/")
         self.sources = {subject.program}
-        self.modules = {"__main__"}
+        self.modules = {"__main__", "__mp_main__"}
         self._at_exit: dict[int, list[Callable[[], object]]] = {}
 
-    def run_main(self) -> None:
-        module = sys.modules["__main__"] = ModuleType("__main__")
+    def run_main(self, name: str = "__main__") -> ModuleType:
+        module = sys.modules["__main__"] = sys.modules[name] = ModuleType(name)
         module.__file__ = self._subject.program
         getattr(threading, "_active")[threading.get_ident()] = threading.main_thread()  # noqa: B009
         handlers = self._at_exit[threading.get_ident()] = []
@@ -52,6 +50,7 @@ class Loader:
         finally:
             while handlers:
                 handlers.pop()()
+        return module
 
     def is_importing_library(self) -> bool:
         return not self.modules.issuperset(vars(importlib._bootstrap)["_module_locks"])
@@ -75,12 +74,6 @@ class Loader:
                 vars(loader).update(num_workers=0, persistent_workers=False, prefetch_factor=None, timeout=0)
                 scheduler.unmodelled.add("A DataLoader ran without its worker processes.")
 
-        def spawn(fn: Callable[..., object], args: tuple[Any, ...] = (), nprocs: int = 1, *_: Any, **__: Any) -> None:
-            """Every rank has run the launcher's part, so each just goes on as one of its children."""
-            if nprocs != self._subject.world_size:
-                raise Unmodelled(f"it spawns {nprocs} processes, and --world-size is {self._subject.world_size}")
-            fn(scheduler.current.rank, *args)
-
         def audit(event: str, _: object) -> None:
             if event in _BEYOND_THE_MODEL and scheduler.is_in_control and scheduler.site():
                 scheduler.unmodelled.add(_BEYOND_THE_MODEL[event])
@@ -100,7 +93,6 @@ class Loader:
         if trial.symbolic:
             wrap(argparse.ArgumentParser, "_get_value", parsed)
         wrap(DataLoader, "__init__", loader_made)
-        replace(torch.multiprocessing, spawn=spawn, start_processes=spawn)
         replace(os, _exit=exit_now)
         replace(atexit, register=at_exit)
         replace(signal, signal=on_signal)

@@ -45,6 +45,9 @@ class Call:
     causes: list[Clock] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     partners: dict[int, "Call"] = field(default_factory=dict)
+    has_timed_out: bool = False
+    # Of its inputs as it began. numpy and autograd write to a tensor unseen.
+    contents: list[Any] = field(default_factory=list)
 
     def __str__(self) -> str:
         return f"{thread_name(self.thread)} calls {self.what}({self.signature}){at(self.site)}"
@@ -52,7 +55,7 @@ class Call:
 
 class Network:
     def __init__(self, scheduler: Scheduler, memory: Memory) -> None:
-        self._scheduler, self._memory = scheduler, memory
+        self.scheduler, self._memory = scheduler, memory
         self._rounds: defaultdict[Channel, list[dict[int, Call]]] = defaultdict(list)
         self._posted: defaultdict[tuple[Channel, int], list[Call]] = defaultdict(list)
         self._sends: list[Call] = []
@@ -65,7 +68,7 @@ class Network:
 
     def collective(self, call: Call, exchange: Callable[[list[Call]], None]) -> Call:
         """Each rank's nth collective on a group meets the others' nth."""
-        scheduler, earlier = self._scheduler, self._posted[call.channel, call.member]
+        scheduler, earlier = self.scheduler, self._posted[call.channel, call.member]
         self._post(call, ("queue", call.channel, call.member))
         call.is_unordered = any(
             not scheduler.current.knows(each.thread, each.clock[each.thread]) for each in earlier[-8:]
@@ -83,17 +86,21 @@ class Network:
         if len(calls) == len(call.channel.ranks):
             members = [calls[member] for member in sorted(calls)]
             with torch._C.DisableTorchFunction(), torch.no_grad():
+                self._check_unchanged(members)
                 exchange(members)
             for each in members:
                 # Where there is a root, the others hear only from it.
                 heard = members if each.peer in (None, each.member) else [members[each.peer or 0]]
                 each.is_done, each.causes = True, [other.clock for other in heard]
+        else:
+            call.contents = _contents(call)
         return call
 
     def send(self, call: Call) -> Call:
         self._post(
             call, ("queue", call.channel, call.member, call.peer, call.tag), ("mailbox", call.channel, call.peer)
         )
+        call.contents = _contents(call)
         self._sends.append(call)
         self._deliver()
         return call
@@ -107,9 +114,10 @@ class Network:
         return call
 
     def wait(self, call: Call, timeout: float | None = None) -> bool:
-        if not self._scheduler.step(
+        if not self.scheduler.step(
             f"wait for {call.what}", until=lambda: call.is_done, timeout=timeout, why=lambda: _absent(call)
         ):
+            call.has_timed_out = True
             return False
         self._settle(call)
         if call.what == "barrier":  # it also waits for the group's earlier work
@@ -119,31 +127,33 @@ class Network:
         return True
 
     def has_finished(self, call: Call) -> bool:
-        self._scheduler.look("is_completed", ("queue", call.channel, call.member))
+        self.scheduler.look("is_completed", ("queue", call.channel, call.member))
         if call.is_done:
             self._settle(call)
         return call.is_done
 
     def unanswered(self) -> str | None:
         """A collective that some rank began, never waited for, and others never joined."""
-        calls = (each for posted in self._posted.values() for each in posted if not each.is_done)
+        calls = (
+            each for posted in self._posted.values() for each in posted if not (each.is_done or each.has_timed_out)
+        )
         return next((f"{str(each).capitalize()}, and ends still waiting{_absent(each)}." for each in calls), None)
 
     def _post(self, call: Call, *subjects: Hashable) -> None:
-        scheduler = self._scheduler
+        scheduler = self.scheduler
         scheduler.step(call.what, [(each, "write") for each in subjects])
-        written = [*call.outputs]
-        for tensor in (*written, *(each for each in call.inputs if not any(each is other for other in written))):
-            call.transfers += (
-                self._memory.lend(tensor, call.what, is_written=any(tensor is each for each in written))
-                if tensor is not None
-                else []
-            )
+        call.transfers = self._memory.lend(call.inputs, call.outputs, call.what)
         call.thread, call.site, call.clock = scheduler.current.number, scheduler.site(), scheduler.current.publish()
+
+    def _check_unchanged(self, calls: list[Call]) -> None:
+        for call in calls:
+            if call.contents and not all(map(torch.equal, call.contents, _contents(call))):
+                self.scheduler.fail("race", f"A race on a tensor: {call}, and changes the tensor before waiting.")
+            call.contents = []
 
     def _settle(self, call: Call) -> None:
         for clock in call.causes:
-            self._scheduler.current.learn(clock)
+            self.scheduler.current.learn(clock)
         self._memory.transfers[:] = [each for each in self._memory.transfers if each not in call.transfers]
         call.transfers = []
 
@@ -156,6 +166,7 @@ class Network:
                     if send.signature != receive.signature:
                         self.mismatch(send, receive, "")
                     with torch._C.DisableTorchFunction(), torch.no_grad():
+                        self._check_unchanged([send])
                         fill(receive.outputs[0], send.inputs[0])
                     receive.peer, receive.causes, send.causes = send.member, [send.clock], [receive.clock]
                     receive.is_done = send.is_done = True
@@ -165,13 +176,20 @@ class Network:
 
     def mismatch(self, one: Call, other: Call, remark: str) -> None:
         first, second = sorted((one, other), key=lambda each: each.thread)
-        self._scheduler.fail("collective_mismatch", f"{str(first)[0].upper()}{str(first)[1:]}, while {second}.{remark}")
-        self._scheduler.on_end("finished")
+        self.scheduler.fail("collective_mismatch", f"{str(first)[0].upper()}{str(first)[1:]}, while {second}.{remark}")
+        self.scheduler.on_end("finished")
 
 
 def fill(target: Any, source: Any) -> None:
     """Through `data`, since a real transfer does not count as a change that autograd should know of."""
     target.data.copy_(source.reshape(target.shape))
+
+
+def _contents(call: Call) -> list[Any]:
+    """As bytes, so that NaN equals NaN."""
+    with torch._C.DisableTorchFunction():
+        plain = (each.detach() for each in call.inputs if type(each) in (torch.Tensor, torch.nn.Parameter))
+        return [torch.cat([each.reshape(-1), each.new_empty(0)]).view(torch.uint8) for each in plain if each.numel()]
 
 
 def _absent(call: Call) -> str:

@@ -1,6 +1,8 @@
 """Let ranks that share a process each believe that it has its own: modules, variables, random numbers and groups."""
 
+import builtins
 import importlib._bootstrap as bootstrap
+import logging
 import os
 import random
 import sys
@@ -12,6 +14,7 @@ from typing import Any
 import torch
 from torch.distributed import distributed_c10d as c10d
 
+from ..protocol import PARENT
 from .patching import replace
 
 _WORLD_TABLES = (
@@ -24,6 +27,11 @@ _WORLD_TABLES = (
     "pg_coalesce_state",
 )
 _FIRST_PID = 4_000_000
+# What programs commonly set differently on each rank.
+_OWN_GLOBALS = (
+    (sys, "stdout"), (sys, "stderr"), (builtins, "print"), (logging, "root"), (logging.Logger, "root"),
+    (logging.Logger, "manager"),
+)  # fmt: skip
 
 
 @dataclass
@@ -31,6 +39,7 @@ class _Process:
     environment: dict[bytes, bytes]
     world: Any
     folder: str
+    own_globals: list[object]
     modules: dict[str, ModuleType] = field(default_factory=dict)
     # A rank can be halfway through importing a module when another imports its own copy.
     import_locks: dict[str, Any] = field(default_factory=dict)
@@ -39,9 +48,18 @@ class _Process:
 
 class Ranks:
     def __init__(self, world_size: int, own_modules: Collection[str]) -> None:
-        self._own_modules, self._current = own_modules, 0
-        self._processes = [self._process(rank, world_size) for rank in range(world_size)]
-        replace(os, getpid=lambda: _FIRST_PID + self._current)
+        self._own_modules, self._real_pid = own_modules, os.getpid()
+        self._current: int | None = None
+        self._processes = {rank: self._process(rank, world_size) for rank in (PARENT, *range(world_size))}
+        replace(os, getpid=self._pid)
+
+    def _pid(self) -> int:
+        # The ranks share filelock's globals, and it would take another pid for a fork.
+        is_filelock = sys._getframe(1).f_globals.get("__package__") == "filelock"
+        return self._real_pid if is_filelock else _FIRST_PID + (self._current or 0)
+
+    def inherit_environment(self, rank: int) -> None:
+        self._processes[rank].environment = dict(self._processes[PARENT].environment)
 
     def _process(self, rank: int, size: int) -> _Process:
         told = {
@@ -49,20 +67,29 @@ class Ranks:
             "LOCAL_WORLD_SIZE": size, "MASTER_ADDR": "127.0.0.1", "MASTER_PORT": 29500, "TORCHELASTIC_RUN_ID": "verify",
             "TORCHELASTIC_RESTART_COUNT": 0,
         }  # fmt: skip
-        environment = dict(os.environb) | {name.encode(): str(value).encode() for name, value in told.items()}
+        environment = dict(os.environb)
+        if rank != PARENT:
+            environment |= {name.encode(): str(value).encode() for name, value in told.items()}
         tables: dict[str, Any] = {name: {} for name in _WORLD_TABLES}
-        return _Process(environment, SimpleNamespace(default_pg=None, group_count=0, comms=[], **tables), os.getcwd())  # noqa: PTH109
+        world = SimpleNamespace(default_pg=None, group_count=0, comms=[], **tables)
+        root = logging.RootLogger(logging.WARNING)
+        root.manager = logging.Manager(root)
+        own = [sys.stdout, sys.stderr, print, root, root, root.manager]
+        return _Process(environment, world, os.getcwd(), own)  # noqa: PTH109
 
-    def switch(self, old: int, new: int) -> None:
+    def switch(self, new: int) -> None:
         numpy = sys.modules.get("numpy.random")
-        if old >= 0:
-            leaving = self._processes[old]
+        if self._current is not None:
+            leaving = self._processes[self._current]
+            leaving.own_globals = [getattr(*each) for each in _OWN_GLOBALS]
             leaving.modules = {name: sys.modules.pop(name) for name in self._own_modules if name in sys.modules}
             leaving.generators = torch.default_generator.get_state(), random.getstate(), numpy and numpy.get_state()
             leaving.folder = os.getcwd()  # noqa: PTH109
         process, self._current = self._processes[new], new
         sys.modules.update(process.modules)
         os.chdir(process.folder)
+        for (owner, name), value in zip(_OWN_GLOBALS, process.own_globals, strict=True):
+            setattr(owner, name, value)
         replace(os.environ, _data=process.environment)
         replace(c10d, _world=process.world)
         replace(bootstrap, _module_locks=process.import_locks)

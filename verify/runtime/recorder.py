@@ -2,6 +2,7 @@
 
 import math
 import operator
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator
 from typing import Any
 
@@ -16,7 +17,8 @@ from .symbolic import Symbolic, SymbolicInt, is_number, term_of
 SIGNS_KEPT = 24
 CONSTRAINTS_PER_SITE = 40
 MAX_CONSTRAINTS = 1500
-_SIZES_PER_SITE = 6
+_SIZES_PER_SITE = _CHECKS_PER_SITE = 6
+_MAX_MEMBERS = 32
 # A loop that goes round this often with nothing changing is waiting for another thread.
 _SPINS = 200
 
@@ -29,6 +31,7 @@ class Recorder:
         self.constraints: list[Constraint] = []
         self._margins: dict[tuple[str, int], float | None] = {}
         self._spins = self._spun_at = 0
+        self._checks = Counter[tuple[str, int]]()
         self._sizes_met: dict[tuple[str, int], int] = {}
         self._first_sizes: dict[tuple[str, int], int] = {}
         # Held, so that no other object gets the same id.
@@ -36,6 +39,10 @@ class Recorder:
 
     def branch(self, site: str, value: object) -> bool:
         self.branches.add((site, truth := bool(value)))
+        if self._scheduler.has_company() and not (thread := self._scheduler.current).locks:
+            self._checks[site, thread.number] += 1
+            if self._checks[site, thread.number] <= _CHECKS_PER_SITE and self._scheduler.is_in_control:
+                self._scheduler.pause_after_check(site)
         return truth
 
     def loop(self, site: str, value: object) -> bool:
@@ -73,6 +80,24 @@ class Recorder:
             self._note(site, *_nearness(name, left, right, result))
         return result
 
+    def contains(self, site: str, item: Any, container: Any) -> bool:
+        is_few = type(container) in (tuple, list, set, frozenset, dict) and 0 < len(container) <= _MAX_MEMBERS
+        if not (is_few and is_number(item) and all(map(is_number, container))):
+            self._note(site, truth := item in container, None)
+            return truth
+        nearest = min(container, key=lambda each: abs(each - item))
+        if self._note(site, item in container, _difference(item, nearest)) < CONSTRAINTS_PER_SITE:
+            for occurrence, each in enumerate([nearest] if item in container else container):
+                if isinstance(item, Symbolic) or isinstance(each, Symbolic):
+                    self._constrain(site, occurrence, "eq", item, each, item == each)
+        return item in container
+
+    def iterated(self, items: Any) -> Any:
+        """Each process hashes strings in its own way, so each rank meets a set of them in its own order."""
+        if type(items) in (set, frozenset) and all(isinstance(each, str) for each in items):
+            return sorted(items, key=lambda each: hash((each, self._scheduler.current.rank)))
+        return items
+
     def counted(self, site: str, function: Callable[..., Iterable[int]], *bounds: Any) -> Iterable[int]:
         numbers = function(*bounds)
         if not isinstance(numbers, range) or not any(isinstance(each, Symbolic) for each in bounds):
@@ -98,6 +123,10 @@ class Recorder:
         return getattr(operator, name)(left, right)
 
     def builtin(self, function: Callable[..., Any], *arguments: Any) -> Any:
+        if function in (list, tuple, enumerate) and arguments:
+            return function(self.iterated(arguments[0]), *arguments[1:])
+        if function is hash and len(arguments) == 1 and isinstance(arguments[0], str):
+            return hash((arguments[0], self._scheduler.current.rank))
         if not any(isinstance(each, Symbolic) for each in arguments) or not all(map(is_number, arguments)):
             return function(*arguments)
         if function in (int, float) and len(arguments) == 1:

@@ -4,6 +4,7 @@ import builtins
 import gc
 import io
 import sys
+import textwrap
 import traceback
 from collections.abc import Callable
 from dataclasses import dataclass
@@ -15,10 +16,22 @@ from msgspec.structs import replace as changed
 from ...model.errors import FirstfaultError
 from .. import ltl
 from ..instrument import RECORDER
-from ..protocol import THINNED, THREADS_PER_RANK, Failure, Kind, Outcome, Subject, Trial, command_line, thread_name
+from ..protocol import (
+    PARENT,
+    THINNED,
+    THREADS_PER_RANK,
+    Failure,
+    Kind,
+    Outcome,
+    Subject,
+    Trial,
+    command_line,
+    thread_name,
+)
 from . import groups, stores, symbolic, threads
 from .accesses import Accesses, at
 from .files import Files
+from .launching import Launcher
 from .loading import Loader
 from .network import Network
 from .patching import replace
@@ -49,8 +62,8 @@ class _Raised:
         return is_about_backend or (isinstance(error, TypeError) and is_in_stand_in)
 
     def __str__(self) -> str:
-        text = traceback.format_exception_only(self.error)[-1].strip()
-        return f"{thread_name(self.thread).capitalize()} raised {text[:500]}{at(self.site)}"
+        text = textwrap.shorten(traceback.format_exception_only(self.error)[-1], 500, placeholder=" ...")
+        return f"{thread_name(self.thread).capitalize()} raised {text}{at(self.site)}"
 
 
 class _Tail(io.TextIOBase):
@@ -81,22 +94,35 @@ class Run:
         self._raised: list[_Raised] = []
         self._errors, self._imported = _Tail(), set(sys.modules)
 
-    def start(self) -> None:
-        scheduler, subject = self._scheduler, self._subject
+    def start(self, *, launches_itself: bool) -> None:
+        scheduler, subject, self._launches_itself = self._scheduler, self._subject, launches_itself
         gc.disable()  # a finaliser could take a step at any moment
         replace(builtins, **{RECORDER: self._recorder})
         replace(
             sys, argv=[subject.program, *command_line(subject, self._trial.inputs, self._folder)], stderr=self._errors
         )
-        scheduler.on_switch, scheduler.on_end = Ranks(subject.world_size, self._loader.modules).switch, self._end
+        ranks = Ranks(subject.world_size, self._loader.modules)
+        scheduler.on_switch, scheduler.on_end = ranks.switch, self._end
+        launcher = Launcher(scheduler, self._loader, ranks, subject.world_size)
+        launcher.guarded, launcher.on_launch_by_rank = self._guarded, self._start_again_as_parent
+        launcher.install()
         self._loader.install(scheduler, self._trial)
         threads.install(scheduler, self._loader.sources, self._guarded)
         groups.install(scheduler, self._network, self._joined)
         stores.install(self._stores)
         self._files.install()
-        for rank in range(subject.world_size):
+        for rank in [PARENT] if launches_itself else range(subject.world_size):
             scheduler.spawn(rank, self._guarded(self._loader.run_main))
         scheduler.begin()
+
+    def cut_short(self) -> NoReturn:
+        where = f"{thread_name(self._scheduler.current.number)} was still{at(self._scheduler.site_of_current())}"
+        self._finish(Outcome(ending="cut", message=f"When its time ran out, {where}; it may loop for ever"))
+
+    def _start_again_as_parent(self) -> NoReturn:
+        if self._launches_itself or self._joined:
+            raise groups.Unmodelled("a rank starts a process of its own")
+        self._finish(Outcome(ending="refused", launches_itself=True))
 
     def _guarded(self, body: Callable[[], object]) -> Callable[[], None]:
         """The others go on after a thread has raised: what they do next can show that it lost a race."""
@@ -124,12 +150,13 @@ class Run:
         failure = None if refusal else self._failure(how)
         if failure:
             failure = changed(failure, summary=failure.summary.replace(self._folder, "{dir}"))
-        counts = [0] * self._subject.world_size
-        for thread in scheduler.threads.values():
-            counts[thread.rank] += thread.steps
+        counts = [
+            sum(each.steps for each in scheduler.threads.values() if each.rank == rank)
+            for rank in range(self._subject.world_size)
+        ]
         if any(each % THREADS_PER_RANK for each in scheduler.threads):
             scheduler.unmodelled.add(
-                "Threads are not switched at plain Python variables; only `+=` and the like are checked."
+                "Of plain Python variables that threads share, only `+=` and checks on the same line are explored."
             )
         if any(map(self._network.can_matter, scheduler.thinned)):
             scheduler.unmodelled.add(THINNED)
@@ -149,6 +176,7 @@ class Run:
                 constraints=recorder.constraints,
                 unmodelled=sorted(scheduler.unmodelled),
                 events=sorted({each.what for each in scheduler.steps}),
+                launches_itself=self._launches_itself,
                 sources=sorted(self._loader.sources),
                 imports=[
                     name for name in sys.modules if name not in self._imported and name not in self._loader.modules
@@ -174,7 +202,9 @@ class Run:
                 return str(each)
         exits = [each.error for each in self._raised if isinstance(each.error, SystemExit)]
         # Before it has met the other ranks, a program that stops is turning its inputs down.
-        if len(self._raised) == self._subject.world_size and (not self._joined or len(exits) == len(self._raised)):
+        has_parent_raised = any(each.thread // THREADS_PER_RANK == PARENT for each in self._raised)
+        have_all = len(self._raised) == self._subject.world_size or has_parent_raised
+        if have_all and (not self._joined or len(exits) == len(self._raised)):
             said = self._errors.text.strip().rpartition("\n")[2].rstrip(".")
             return f"It exits with {exits[0].code!r}" + f": {said}" * bool(said) if exits else str(self._raised[0])
         stuck = self._scheduler.stuck()
@@ -189,7 +219,8 @@ class Run:
         if scheduler.failures:
             first, raced = scheduler.failures[0], self._accesses.raced
             is_update = first.kind == "race" and raced and self._accesses.is_updated_by_both(raced[0])
-            return changed(first, kind="atomicity") if is_update else first
+            lost = first.summary.replace("A race on", "A lost update of", 1)
+            return changed(first, kind="atomicity", summary=lost) if is_update else first
         if race := next(self._stores.races(), None):
             return race
         found: tuple[Kind, str] | None = None
@@ -233,7 +264,7 @@ class Run:
     def _deadlock(self) -> str:
         stuck, parts = self._scheduler.stuck(), []
         for thread in stuck:
-            if pending := thread.pending:
+            if (pending := thread.pending) and (thread.rank != PARENT or len(stuck) == 1):
                 doing = (
                     "polls" if pending.deadline is not None else f"waits in {pending.what.removeprefix('wait for ')}"
                 )

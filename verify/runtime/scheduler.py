@@ -5,9 +5,10 @@ import random
 import sys
 from collections.abc import Callable, Collection, Hashable, Sequence
 from dataclasses import dataclass, field
+from types import FrameType
 from typing import Literal, NoReturn
 
-from ..protocol import THREADS_PER_RANK, Failure, Hold, Kind, Reversal, Step, Trial
+from ..protocol import PARENT, THREADS_PER_RANK, Failure, Hold, Kind, Reversal, Step, Trial
 
 MAX_STEPS = 200_000
 MAX_REVERSALS = 300
@@ -81,7 +82,7 @@ class Scheduler:
         self._chance = None if trial.seed is None else random.Random(trial.seed)
         self.threads: dict[int, Thread] = {}
         self._live: list[Thread] = []
-        self.current = Thread(-1, -1, {-1: 1})
+        self.current = Thread(-1, PARENT - 1, {-1: 1})
         self._carriers: dict[int, Thread] = {}
         self.steps: list[Step] = []
         self.reversals: list[tuple[Hashable, Reversal]] = []
@@ -99,7 +100,7 @@ class Scheduler:
         self._pair_counts: dict[tuple[str, str], int] = {}
         # Set by whoever runs it.
         self.before_step: list[Callable[[Thread], None]] = []
-        self.on_switch: Callable[[int, int], None] = lambda _old, _new: None
+        self.on_switch: Callable[[int], None] = lambda _: None
         self.on_end: Callable[[str], NoReturn]
 
     @property
@@ -110,14 +111,30 @@ class Scheduler:
         """Whether the running rank has ever started a thread."""
         return self.current.rank * THREADS_PER_RANK + 1 in self.threads
 
-    def site(self) -> str:
+    def site_of_current(self) -> str:
+        """For a thread that looks on from outside."""
+        carrier = next((ident for ident, thread in self._carriers.items() if thread is self.current), 0)
+        frame = sys._current_frames().get(carrier)
+        return self.site(frame) if frame else ""
+
+    def is_called_by_program(self) -> bool:
+        """Whether the function that asks was called by one of the program's own lines."""
+        return sys._getframe(2).f_code.co_filename in self._sources
+
+    def site(self, frame: FrameType | None = None) -> str:
         """The program's own line that is running."""
-        frame = sys._getframe(1)
+        frame = frame or sys._getframe(1)
         while frame.f_back and frame.f_code.co_filename not in self._sources:
             frame = frame.f_back
         return f"{frame.f_code.co_filename}:{frame.f_lineno}" if frame.f_code.co_filename in self._sources else ""
 
+    def catch_up(self) -> None:
+        """Take note of what the running thread has done unseen, before another can learn that it has."""
+        for hook in self.before_step:
+            hook(self.current)
+
     def spawn(self, rank: int, body: Callable[[], None], *, is_daemon: bool = False) -> Thread:
+        self.catch_up()
         number = rank * THREADS_PER_RANK + sum(each.rank == rank for each in self.threads.values())
         thread = Thread(
             number, rank, self.current.publish() | {number: 1}, is_daemon, past=hash((self.current.past, number))
@@ -152,8 +169,7 @@ class Scheduler:
     ) -> bool:
         """Return once it is this thread's turn and `until` holds; or False if the time ran out first."""
         thread, site = self.current, self.site()
-        for hook in self.before_step:
-            hook(thread)
+        self.catch_up()
         thread.pending = Pending(what, site, until, None if timeout is None else self.now + max(timeout, 0), why)
         if (chosen := self._choose()) is not thread:
             self._switch_to(chosen)
@@ -177,6 +193,16 @@ class Scheduler:
             self.sleep(0.001, "poll")
         self.step(what, [(subject, "read")], until=until, why=why)
         thread.last_read = read
+
+    def pause_after_check(self, site: str) -> None:
+        """Another thread that makes the same check may come between this one's check and its act."""
+        thread, count = self.current, len(self.steps)
+        last_read, subject = thread.last_read, ("check", thread.rank, site)
+        self.step("check", [(subject, "write")])
+        thread.last_read = last_read
+        for rival in self._touched[subject].values():
+            if rival.index >= count and rival.step.thread != thread.number:
+                self.interruptions[False] = self.steps[-1], rival.step, Step(thread.number, "next line", "")
 
     def sleep(self, seconds: float, what: str = "sleep") -> None:
         thread = self.current
@@ -206,8 +232,7 @@ class Scheduler:
         return [each for each in self._live if each.pending and not each.is_daemon]
 
     def _leave(self, thread: Thread) -> None:
-        for hook in self.before_step:
-            hook(thread)
+        self.catch_up()
         thread.is_done = True
         self.changes += 1
         self._live.remove(thread)
@@ -217,7 +242,7 @@ class Scheduler:
 
     def _switch_to(self, thread: Thread) -> None:
         if thread.rank != self.current.rank:
-            self.on_switch(self.current.rank, thread.rank)
+            self.on_switch(thread.rank)
         self.current = thread
         thread.baton.release()
 
@@ -271,14 +296,14 @@ class Scheduler:
         before = thread.past
         thread.past = hash((before, what, site))
         for subject, mode in touches:
-            self.changes += mode != "read" and not _is_lock(subject)
+            self.changes += mode != "read" and not _is_lock(subject) and what != "check"
             earlier = self._touched.setdefault(subject, {})
             for (number, other_mode), other in sorted(earlier.items()):
                 if number != thread.number and (mode == "write" or mode != other_mode):
                     thread.past = hash((thread.past, other.past))
                     if not thread.knows(number, other.count):
                         self._note_reversal(subject, other, thread, step, before)
-                    if mode == other_mode == "write":
+                    if mode == other_mode == "write" and what != "check":
                         self._note_interruption(subject, other, step)
         for subject, mode in touches:
             self._touched[subject][thread.number, mode] = _Touched(

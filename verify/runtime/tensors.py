@@ -1,6 +1,6 @@
 """Watch what touches a tensor's memory: while it is in an unfinished transfer, or when a rank has several threads."""
 
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -56,12 +56,15 @@ class Memory:
     def is_needed(self) -> bool:
         return bool(self.transfers) or self._scheduler.has_company()
 
-    def lend(self, tensor: Any, what: str, *, is_written: bool) -> list[Transfer]:
-        self.touch(tensor, writes=is_written)
-        if (place := self._place(tensor)) is None:
-            return []
-        self.transfers.append(Transfer(*place, is_written, what, self._scheduler.site()))
-        return self.transfers[-1:]
+    def lend(self, inputs: Sequence[Any], outputs: Sequence[Any], what: str) -> list[Transfer]:
+        """One transfer's input may lie within its own output."""
+        uses = [*((each, True) for each in outputs), *((each, False) for each in inputs)]
+        for tensor, is_written in uses:
+            self.touch(tensor, writes=is_written)
+        site = self._scheduler.site()
+        lent = [Transfer(*place, is_written, what, site) for each, is_written in uses if (place := self._place(each))]
+        self.transfers += lent
+        return lent
 
     def touch(self, tensor: Any, *, writes: bool) -> None:
         if not self.is_needed or (place := self._place(tensor)) is None:
@@ -123,7 +126,8 @@ class _Watcher(TorchFunctionMode):
         self._memory.on_call(arguments)
         if self._memory.is_needed:
             name, module = getattr(function, "__name__", ""), getattr(function, "__module__", None) or ""
-            if name not in _NOT_READS and not name.endswith("_like") and not module.startswith("torch.distributed"):
+            is_transfer = module.startswith(("torch.distributed", "torch._ops._c10d_functional", "torch._ops.c10d"))
+            if name not in _NOT_READS and not name.endswith("_like") and not is_transfer:
                 self._memory.called(name, arguments, options or {}, result)
         return result
 

@@ -4,6 +4,7 @@ import _thread
 import concurrent.futures.thread
 import logging
 import queue
+import selectors
 import sys
 import threading
 import time
@@ -12,9 +13,10 @@ from pathlib import Path
 from typing import Any
 
 from ..protocol import thread_name
-from .patching import replace
+from .patching import replace, wrap
 from .scheduler import Clock, Scheduler, Thread
 
+_SIMULATED_TIME = "Time is simulated: ranks' clocks agree, and a timeout expires only when nothing else can run."
 _START_OF_TIME = 1_800_000_000.0
 _BUILT_ON_LOCKS = (threading.__file__, queue.__file__, str(Path(concurrent.futures.__file__).parent), __file__)
 
@@ -39,6 +41,8 @@ class Lock:
             return False  # how a Condition asks whether it is held
         what, touches = _caller()[1] or "acquire", [(("lock", id(self)), "write")]
         _KEPT.append(self)
+        if timeout >= 0 and not self._is_quiet:
+            scheduler.unmodelled.add(_SIMULATED_TIME)
         if blocking:
             scheduler.step(what, touches, until=self._is_free, timeout=None if timeout < 0 else timeout, why=self._why)  # type: ignore[arg-type]
         else:
@@ -53,7 +57,9 @@ class Lock:
     def release(self) -> None:
         if self._holder is None:
             raise RuntimeError("release unlocked lock")
-        self._holder.locks -= not self._is_quiet
+        if not self._is_quiet:
+            self._holder.locks -= 1
+            self.scheduler.catch_up()
         # Waking a thread is progress. Taking and leaving a lock, as a poll does, is not.
         self.scheduler.changes += self._holder is not self.scheduler.current
         self._holder, self._clock = None, self.scheduler.current.publish()
@@ -134,11 +140,24 @@ def install(
         with self._cond:
             return bool(self._flag)
 
+    def select(original: Callable[..., list[Any]], selector: Any, timeout: float | None = None) -> list[Any]:
+        """How asyncio waits. It may be woken by any thread of its rank."""
+        if timeout != 0 and scheduler.is_in_control:
+            scheduler.step("select", until=lambda: bool(original(selector, 0)), timeout=timeout)
+            for each in scheduler.threads.values():
+                if each.rank == scheduler.current.rank:
+                    scheduler.current.learn(each.publish())
+        return original(selector, 0 if scheduler.is_in_control else timeout)
+
     def now() -> float:
+        if scheduler.is_called_by_program():
+            scheduler.unmodelled.add(_SIMULATED_TIME)
         scheduler.now += 1e-4
         return _START_OF_TIME + scheduler.now
 
     replace(threading.Thread, start=start, join=join, is_alive=is_alive)
+    for each in (selectors.EpollSelector, selectors.PollSelector):
+        wrap(each, "select", select)
     replace(threading.Event, is_set=is_set)
     replace(threading, Lock=Lock, _allocate_lock=Lock, RLock=recursive_lock, _time=now)
     replace(queue, time=now, SimpleQueue=queue.Queue)
