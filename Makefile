@@ -5,7 +5,7 @@ PYTEST := $(BIN)/pytest --numprocesses 2 --dist loadfile
 
 .PHONY: demo test test-all soak bench bench-verify lint format reference lock
 
-demo: .venv/installed
+demo: .venv/runnable
 	@$(BIN)/firstfault demo
 
 test: lint
@@ -46,9 +46,14 @@ reference: .venv/installed
 lock:
 	uv pip compile pyproject.toml --extra dev --universal --python-version 3.11 --no-header --no-annotate -o requirements.lock
 
-.venv/installed: pyproject.toml requirements.lock
+.venv/runnable: pyproject.toml requirements.lock
 	@$(PYTHON) -c 'import sys; sys.exit(sys.version_info < (3, 11))' || \
 	{ echo "firstfault needs Python 3.11 or later: run make PYTHON=python3.12" >&2; exit 2; }
 	@$(PYTHON) -m venv .venv || { echo "Install Python's venv module: sudo apt-get install python3-venv" >&2; exit 2; }
-	$(BIN)/python -m pip install --quiet --requirement requirements.lock --editable .
+	@echo "Installing firstfault into .venv, which takes about a minute."
+	$(BIN)/python -m pip install --quiet --constraint requirements.lock --editable .
+	@touch $@
+
+.venv/installed: .venv/runnable
+	$(BIN)/python -m pip install --quiet --requirement requirements.lock
 	@touch $@

@@ -16,7 +16,7 @@ from ..model.attribution import Attribution
 from ..model.errors import FirstfaultError
 from ..model.text import printable
 from ..streams.analysis import analyze_files
-from .options import origin_of, with_settings
+from .options import complete_path, origin_of, with_settings
 from .output import warn
 from .settings import KAFKA, READING, Settings
 from .spans import span_option
@@ -43,9 +43,9 @@ class _NeverFailing(click.Command):
 
 
 @click.command(cls=_NeverFailing, short_help="Tell a script whether to restart a job, and where not to.")
-@click.argument("subject", metavar="JOB|PATH...", nargs=-1, required=True)
+@click.argument("subject", metavar="JOB|PATH...", nargs=-1, required=True, shell_complete=complete_path)
 @span_option("--wait", "20s", "The longest it may take.", least=0.1, most=3600)
-@click.option("--json", "as_json", is_flag=True, help="Print action, exclude and reason as JSON.")
+@click.option("--json", "as_json", is_flag=True, help="Print job, exclude and reason as JSON.")
 @with_settings(*READING, "cluster", *KAFKA)
 def advise(settings: Settings, subject: tuple[str, ...], wait: float, as_json: bool) -> None:
     """Print restart, stop, investigate or none, then the nodes to exclude. The reason goes to standard error.
@@ -104,9 +104,7 @@ def _from_kafka(settings: Settings, job: str, seconds: float) -> list[Attributio
 
 def _finish(step: NextStep, as_json: bool) -> None:
     try:
-        click.echo(
-            msgspec.json.encode(step._asdict()) if as_json else f"{step.action} {','.join(step.exclude)}".strip()
-        )
+        click.echo(msgspec.json.encode(step._asdict()) if as_json else f"{step.job} {','.join(step.exclude)}".strip())
         warn(printable(step.reason.replace("\n", " ")))
         sys.stdout.flush()
     finally:

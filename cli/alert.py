@@ -13,7 +13,7 @@ import msgspec
 from ..correlators import phrases
 from ..correlators.failures import cause_names, went_wrong
 from ..correlators.routing import Route, routes_to
-from ..model.attribution import Attribution
+from ..model.attribution import NO_SINGLE_CAUSE, Attribution
 from ..model.errors import FirstfaultError
 from ..model.events import CANARY_CLUSTER
 from ..model.text import printable, suggestion
@@ -44,8 +44,8 @@ def alert(settings: Settings, file: Path | None, dry_run: bool, port: int | None
     verdicts, as `analyze --json` prints them, in place of Kafka; it then takes no account of their age.
 
     \b
-      firstfault alert --slack-webhook https://hooks.slack.com/services/... --redis redis://localhost
-      firstfault alert --dry-run verdicts.jsonl
+      firstfault alert --slack-webhook https://hooks.slack.com/services/... --brokers kafka:9092
+      firstfault alert --config site.toml --dry-run verdicts.jsonl
     """
     if file and not dry_run:
         raise FirstfaultError("A file of verdicts can be read only with --dry-run.")
@@ -89,8 +89,6 @@ def _rehearse(plan: "AlertPlan", file: Path) -> None:
 
     plan.max_age = float("inf")
     alerter, verdicts = _forgetful(plan), read_attributions(file)
-    if not verdicts:
-        raise FirstfaultError(f"{file} holds no verdict.")
     for verdict in verdicts:
         alerter.take(verdict, time.time())
     for verdict in verdicts:
@@ -164,7 +162,7 @@ def _route(number: int, table: dict[str, Any], settings: Settings, destinations:
         raise FirstfaultError(f"{problem}: min_gpus is above max_gpus.")
     if unknown := next((name for name in route.to if name not in destinations), None):
         raise FirstfaultError(f"{problem}: there is no destination {unknown!r}{suggestion(unknown, destinations)}.")
-    causes = [*settings.extractor().ruleset.causes, "ambiguous", "unattributed"] if route.cause else []
+    causes = [*settings.extractor().ruleset.causes, *NO_SINGLE_CAUSE] if route.cause else []
     if unknown := next((each for each in route.cause if not matching(causes, each)), None):
         raise FirstfaultError(f"{problem}: no cause matches {unknown!r}{suggestion(unknown, causes)}.")
     return route

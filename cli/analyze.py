@@ -1,5 +1,6 @@
 """`firstfault analyze`"""
 
+import os
 from contextlib import AbstractContextManager
 from pathlib import Path
 
@@ -8,6 +9,7 @@ import click
 from ..connectors.files import LogFiles
 from ..model.attribution import Attribution
 from ..model.errors import FirstfaultError
+from ..model.text import printable
 from ..streams.analysis import analyze_files
 from .options import with_settings
 from .output import json_option, print_attributions, progress_bar, warn
@@ -39,6 +41,8 @@ def analyze(
     """
     if job is None and not paths:
         raise FirstfaultError("Name the PATHS to read, or a Slurm job with --job.")
+    if as_json and form == "markdown":
+        raise FirstfaultError("Choose one of --json and --format markdown.")
     extractor = settings.extractor()
     opened: AbstractContextManager[LogFiles]
     if job is None:
@@ -52,6 +56,15 @@ def analyze(
     if html:
         _write_page(html, attributions, settings)
     print_attributions(attributions, "json" if as_json else form)
+    if not any(each.root_cause for each in attributions) and (twins := _unread_twins(paths)):
+        warn(printable(f"{twins[0]} lies beside it and was not read; give both."))
+
+
+def _unread_twins(paths: tuple[str, ...]) -> list[Path]:
+    """A job's standard output and standard error, of which only one was given."""
+    given, other = list(map(Path, paths)), {".out": ".err", ".err": ".out"}
+    twins = (path.with_suffix(other[path.suffix]) for path in given if path.suffix in other)
+    return [each for each in twins if each not in given and os.access(each, os.R_OK)]
 
 
 def _write_page(path: Path, attributions: list[Attribution], settings: Settings) -> None:

@@ -8,16 +8,16 @@ import msgspec
 from ..model.text import printable
 from .options import with_settings
 from .running import run
-from .settings import KAFKA, READING, SHIPPERS, Settings
+from .settings import KAFKA, READING, REDIS, SHIPPERS, Settings
 from .spans import span_option
 
 _COLOURS = {"ok": "green", "warning": "yellow", "problem": "red"}
 
 
-@click.command(short_help="Check a live installation, end to end.")
+@click.command(short_help="Check that records get in and verdicts come out.")
 @click.option("--json", "as_json", is_flag=True, help="Print each check as JSON on one line.")
 @span_option("--wait", "30s", "For the canary.", most=3600)
-@with_settings(*READING, *SHIPPERS, "topics", *KAFKA)
+@with_settings(*READING, *SHIPPERS, "topics", *REDIS, *KAFKA)
 def doctor(settings: Settings, as_json: bool, wait: float) -> None:
     """Check the brokers and topics, say how each input is understood, and send a canary through the whole flow.
 
@@ -27,7 +27,8 @@ def doctor(settings: Settings, as_json: bool, wait: float) -> None:
 
     async def has_problems() -> bool:
         statuses = set()
-        async for check in examine(settings.kafka(), settings.extractor(), settings.conventions(), wait):
+        kafka, redis = settings.kafka(), settings.secret("redis")
+        async for check in examine(kafka, redis, settings.extractor(), settings.conventions(), wait):
             statuses.add(check.status)
             status = click.style(f"{check.status:8}", fg=_COLOURS[check.status])
             click.echo(

@@ -18,12 +18,13 @@ from ..correlators.stragglers import FEWEST_STEPS, slow_ranks
 from ..model.attribution import Attribution
 from ..model.correction import Correction
 from ..model.errors import FirstfaultError
+from ..model.events import DEFAULT_CLUSTER
 from ..model.fleet import Grouping, Row
 from ..model.health import Mark
 from ..model.names import canonical_host, expand_hosts, fold_hosts, is_plain_name
 from ..model.text import counted, suggestion
 from . import fleet_views
-from .options import origin_of, with_settings
+from .options import complete_path, origin_of, with_settings
 from .output import warn
 from .running import run
 from .settings import FLEET, KAFKA, RACKS, READING, REDIS, SHIPPERS, Settings
@@ -31,7 +32,7 @@ from .spans import Span, SpanOrAll, span_option
 from .tables import print_csv
 
 _json_option = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
-_file_argument = click.argument("file", required=False)
+_file_argument = click.argument("file", required=False, shell_complete=complete_path)
 
 
 @click.group(short_help="Goodput, lost hours, and the nodes to pull.")
@@ -66,6 +67,7 @@ def report(
         raise FirstfaultError("Choose one of --csv and --json.")
     verdicts, corrections, marks = _history(settings, file, with_marks=by in ("node", "domain"))
     now = _newest(verdicts) if file else time.time()
+    verdicts = [each for each in verdicts if _is_chosen(each.workload.cluster, settings, file)]
     books = settings.books(marks, corrections)
     start = None if since is None else now - since
     found = goodput.report(verdicts, by, books, since=start, gpus=gpus, checkpoint_cost=checkpoint_cost)
@@ -139,7 +141,7 @@ def clear(settings: Settings, names: tuple[str, ...]) -> None:
 @click.option("--gpus", type=click.IntRange(1, 10**7), required=True, metavar="N", help="GPUs that are to be working.")
 @click.option(
     "--failure-rate", type=click.FloatRange(0, 1e6), default=5.0, show_default=True, metavar="N",
-    help="Failures in 1,000 tray-days.",
+    help="Failures in 1,000 node-days; a tray is a node.",
 )  # fmt: skip
 @span_option("--repair-time", "2d", "Until a failed tray is back.")
 @_json_option
@@ -180,7 +182,7 @@ def stragglers(file: Path, as_json: bool) -> None:
 
 
 @fleet.command(short_help="Swings in the draw of jobs and racks, and power brakes.")
-@click.argument("paths", nargs=-1)
+@click.argument("paths", nargs=-1, shell_complete=complete_path)
 @click.option("--since", type=SpanOrAll(), default="1h", show_default=True, help="How far back to read Kafka.")
 @_json_option
 @with_settings("topology", "cluster", *READING, *SHIPPERS, "topics", *KAFKA)
@@ -257,5 +259,10 @@ def _health(settings: Settings, file: str | None, cluster: str | None = None) ->
         now, marks = time.time(), run(read_marks(settings.kafka()))
         if not marks:
             warn(f"No worker has heard of any node under the prefix {settings.prefix!r}.")
-    cluster = cluster or (settings.cluster if origin_of("cluster") else None)
-    return assess([each for each in marks if cluster in (None, each.cluster)], settings.fleet(), now)
+    chosen = [each for each in marks if cluster in (None, each.cluster) and _is_chosen(each.cluster, settings, file)]
+    return assess(chosen, settings.fleet(), now)
+
+
+def _is_chosen(cluster: str, settings: Settings, file: str | None) -> bool:
+    """Every cluster, unless one is set. `analyze` names none, so its verdicts are taken to be that one's."""
+    return not origin_of("cluster") or cluster == settings.cluster or (bool(file) and cluster == DEFAULT_CLUSTER)

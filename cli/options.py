@@ -29,6 +29,7 @@ Chosen = dict[str, tuple[str, Any]]
 
 def with_settings(*names: str) -> Callable[[Command], Command]:
     """Give a command these settings' flags, and call it with the Settings as its first argument."""
+    names = tuple(dict.fromkeys(names))
     # One set of connection flags suits every live command, whether or not it has a use for Redis.
     unused = [name for name in REDIS if KAFKA[0] in names and name not in names]
 
@@ -41,9 +42,8 @@ def with_settings(*names: str) -> Callable[[Command], Command]:
             command(Settings(**{name: value for name, (_, value) in chosen.items()}), **options)
 
         decorated: Command = wrapper
-        decorated = click.option("--config", metavar="FILE", help=f"Settings file.  [default: ./{CONFIG_FILE}]")(
-            decorated
-        )
+        about = f"Settings file.  [default: ./{CONFIG_FILE}]"
+        decorated = click.option("--config", metavar="FILE", help=about, shell_complete=complete_path)(decorated)
         for name in reversed((*names, *unused)):
             decorated = _option(name, hidden=name in unused)(decorated)
         return decorated
@@ -57,6 +57,11 @@ def listening_options(what: str, default_port: int | None = None) -> Callable[[C
     )
     bind = click.option("--bind", default="127.0.0.1", show_default=True, metavar="ADDRESS", help="Where to listen.")
     return lambda command: port(bind(command))
+
+
+def complete_path(ctx: click.Context, param: click.Parameter, typed: str) -> list[Any]:
+    """For a value that is kept as text, but that a shell should complete as a path."""
+    return click.Path().shell_complete(ctx, param, typed)
 
 
 def default_of(name: str) -> str:
@@ -102,6 +107,7 @@ def _option(name: str, *, hidden: bool) -> Callable[[Command], Command]:
         metavar=about.placeholder,
         help=about.text + f"  [default: {default}]" * bool(default),
         hidden=hidden,
+        shell_complete=complete_path if about.placeholder in ("FILE", "PATH") else None,
         **kind,
     )
 

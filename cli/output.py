@@ -30,6 +30,7 @@ class RevisionPrinter:
     def __init__(self, as_json: bool) -> None:
         self._as_json = as_json
         self._shown: dict[str, object] = {}
+        self._last_line = ""
 
     def __call__(self, attribution: Attribution) -> None:
         from . import terminal
@@ -38,7 +39,9 @@ class RevisionPrinter:
         if self._as_json:
             print_attributions([attribution], "json")
         elif attribution.superseded_by or self._shown.get(attribution.id) == gist:
-            click.echo(terminal.one_line(attribution) + "\n")
+            if (line := terminal.one_line(attribution)) != self._last_line:
+                click.echo(line + "\n")
+            self._last_line = line
         else:
             click.echo(terminal.render(attribution) + "\n")
         self._shown[attribution.id] = gist

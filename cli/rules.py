@@ -17,10 +17,10 @@ from ..rules.extractor import Extractor
 from ..rules.language import Rule
 from ..rules.lint import lint
 from ..streams.cases import run_cases
-from .options import with_settings
+from .options import complete_path, with_settings
 from .settings import READING, Settings
 
-_packs_argument = click.argument("packs", nargs=-1, metavar="[PACK]...")
+_packs_argument = click.argument("packs", nargs=-1, metavar="[PACK]...", shell_complete=complete_path)
 
 
 @click.group(short_help="List, check, test and explain rules.")

@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING
 
 import click
 
+from ..model.attribution import NO_SINGLE_CAUSE
 from .options import listening_options, origin_of, with_settings
 from .running import run_until_stopped, start_logging
 from .settings import FLEET, INCIDENTS, KAFKA, READING, REDIS, Settings, listed
@@ -53,7 +54,7 @@ def backend_for(settings: Settings, bind: str) -> "Backend":
         proxies=listed(settings.trusted_proxies), operators=listed(settings.operators),
     )  # fmt: skip
     settings.books()  # so that a mistake in [owners] is reported now
-    causes = [*sorted(settings.extractor().ruleset.causes), "ambiguous", "unattributed", "none"]
+    causes = [*sorted(settings.extractor().ruleset.causes), *NO_SINGLE_CAUSE, "none"]
     analyst = Analyst(Reading(settings.rules, settings.timezone, settings.redact), settings.max_request_mb << 20)
     return Backend(access, analyst, settings.site(), causes)
 

@@ -10,6 +10,7 @@ from msgspec import Meta, Struct
 from ..connectors.decoding import read_secret
 from ..connectors.records import INPUT_TOPICS, PLAIN_FIELDS
 from ..connectors.shipper_logs import PATH_FIELDS, Conventions
+from ..model.attribution import NO_SINGLE_CAUSE
 from ..model.errors import FirstfaultError
 from ..model.events import DEFAULT_CLUSTER
 from ..model.stamps import named_zone
@@ -62,7 +63,7 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
     ] = []
     timezone: Annotated[str, About("ZONE", "Zone of stamps that have none: Europe/Berlin, or +02:00.")] = "UTC"
     redact: Annotated[bool, About(None, "Hide tokens, keys and passwords in log text.", _A_SWITCH)] = True
-    cluster: Annotated[str, _NAME, About("NAME", "Tells this cluster's jobs and nodes from another's.", _A_NAME)] = (
+    cluster: Annotated[str, _NAME, About("NAME", "This cluster's name, for records that give none.", _A_NAME)] = (
         DEFAULT_CLUSTER
     )
 
@@ -174,7 +175,8 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
 
     def conventions(self) -> Conventions:
         fields = dict(_pairs(self.fields, "fields", [each for each in PLAIN_FIELDS if each not in _OWN_FIELDS]))
-        return Conventions(fields, _path_pattern(self.workload_path), listed(self.workload_labels), self.node_local)
+        path, labels = _path_pattern(self.workload_path), listed(self.workload_labels)
+        return Conventions(fields, path, labels, self.node_local, self.cluster)
 
     def secret(self, name: str) -> str | None:
         """A setting that may be kept in a file."""
@@ -219,7 +221,7 @@ class Settings(Struct, kw_only=True, forbid_unknown_fields=True):
         from ..rules.ruleset import load_ruleset
 
         causes = load_ruleset(self.rules).causes
-        names = [*causes, *(each.partition("/")[0] for each in causes), "ambiguous", "unattributed"]
+        names = [*causes, *(each.partition("/")[0] for each in causes), *NO_SINGLE_CAUSE]
         if unknown := next((each for each in self.owners if not matching(names, each)), None):
             raise FirstfaultError(f"In [owners], no cause matches {unknown!r}{suggestion(unknown, names)}.")
         newest = {each.attribution: each for each in sorted(corrections, key=lambda each: each.at)}
@@ -236,7 +238,7 @@ ABOUT: dict[str, About] = {name: kind.__metadata__[-1] for name, kind in Setting
 SECRETS = frozenset(name for name in ABOUT if f"{name}_file" in ABOUT)
 
 READING = ("rules", "timezone", "redact")
-SHIPPERS = ("fields", "workload_path", "workload_labels", "node_local")
+SHIPPERS = ("fields", "workload_path", "workload_labels", "node_local", "cluster")
 LIMITS = ("grace", "stall", "keep", "max_workloads", "max_nodes")
 KAFKA = (
     "brokers", "prefix", "partitions", "tls", "tls_ca_file", "tls_cert_file", "tls_key_file", "sasl_mechanism",

@@ -18,7 +18,9 @@ from .settings import KAFKA, Settings
 
 @click.command(short_help="Publish log files to the input topics.")
 @click.argument("paths", nargs=-1, required=True, type=click.Path(readable=False))
-@click.option("--workload", metavar="ID", help="The job that the files belong to, if they do not say.")
+@click.option(
+    "--workload", "--job", "workload", metavar="ID", help="The job that the files belong to, if they do not say."
+)
 @click.option("--host", metavar="NAME", help="The node that a kernel log comes from, if it does not say.")
 @click.option("--follow", is_flag=True, help="Keep publishing what is added, until stopped.")
 @with_settings("timezone", "redact", "cluster", *KAFKA)

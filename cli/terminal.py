@@ -66,6 +66,9 @@ def _lines(attribution: Attribution) -> Iterator[str]:
         yield from _wrapped(attribution.advice.text, _INDENT)
         for action, nodes in phrases.node_actions(attribution.advice).items():
             yield from _wrapped(f"{action}: {fold_hosts(nodes)}", _INDENT)
+    elif attribution.outcome == "unknown":
+        yield _heading("If it did fail")
+        yield from _wrapped("Add the job's standard error, its nodes' kernel logs and its `sacct -P` record.", _INDENT)
 
 
 def _also_seen(finding: Finding) -> list[str]:

@@ -13,32 +13,26 @@ from .settings import KAFKA, READING, Settings
 from .spans import Since, span_option
 
 
-@click.command(short_help="Print attributions as they arrive.")
+@click.command(short_help="Print verdicts as they arrive.")
 @json_option
 @click.option(
     "--since", type=Since(), default="1h", show_default=True, help="Begin with verdicts this recent, or 'all'."
 )
-@click.option("--workload", metavar="ID", help="Only this job.")
+@click.option("--workload", "--job", "workload", metavar="ID", help="Only this job.")
 @click.option("--slurm", is_flag=True, help="Follow Slurm's jobs and judge them in this process, with no Kafka.")
 @span_option("--interval", "5s", "With --slurm: between requests to the controller.", least=0.5, most=3600)
 @with_settings(*READING, "grace", "stall", *KAFKA)
 def watch(
     settings: Settings, as_json: bool, since: float | None, workload: str | None, slurm: bool, interval: float
 ) -> None:
-    """Print attributions as they arrive, until stopped.
+    """Print verdicts as they arrive, until stopped.
 
     \b
       firstfault watch --brokers kafka:9092
       firstfault watch --slurm
     """
     show = RevisionPrinter(as_json)
-    attributions: AsyncIterator[Attribution]
-    if slurm:
-        attributions = _from_slurm(settings, interval)
-    else:
-        from ..streams import transfer
-
-        attributions = transfer.watch(settings.kafka(), since)
+    attributions = _from_slurm(settings, interval) if slurm else _from_kafka(settings, since)
 
     async def follow() -> None:
         async for attribution in attributions:
@@ -46,6 +40,17 @@ def watch(
                 show(attribution)
 
     run_until_stopped(follow())
+
+
+async def _from_kafka(settings: Settings, since: float | None) -> AsyncIterator[Attribution]:
+    from ..streams import transfer
+
+    kafka = settings.kafka()
+    if not await kafka.existing_topics(["by-workload"]):
+        warn(f"No worker has yet run under the prefix {kafka.prefix!r}.")
+    warn(f"Ready: watching {kafka.name('attributions')}. Press Ctrl-C to stop.")
+    async for attribution in transfer.watch(kafka, since):
+        yield attribution
 
 
 def _from_slurm(settings: Settings, interval: float) -> AsyncIterator[Attribution]:

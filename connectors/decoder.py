@@ -5,7 +5,7 @@ from datetime import tzinfo
 from typing import Any
 
 from ..model.errors import UnusableRecord
-from ..model.events import Event, LogKind, LogLine, MetricSample
+from ..model.events import DEFAULT_CLUSTER, Event, LogKind, LogLine, MetricSample
 from ..model.stamps import EARLIEST_TIME, LATEST_TIME, Calendar
 from . import jobcomp, otlp, shipper_metrics
 from .records import LOG_KINDS, MAX_RECORD_BYTES, Record, Topic, bare_output_line, json_object, plain_event
@@ -33,6 +33,8 @@ class Decoder:
         )
         events = [bare] if bare else self._read(topic, value, received)
         for index, event in enumerate(events):
+            if event.cluster == DEFAULT_CLUSTER:
+                event.cluster = self._conventions.cluster
             if not isinstance(event, MetricSample) and (not event.source or event.offset == NO_POSITION):
                 event.offset = _position(event.time if event.source else None, record.offset + index)
         return events

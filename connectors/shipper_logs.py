@@ -7,7 +7,7 @@ from functools import lru_cache
 from typing import Any
 
 from ..model.errors import UnusableRecord
-from ..model.events import Event, LogKind, LogLine
+from ..model.events import DEFAULT_CLUSTER, Event, LogKind, LogLine
 from ..model.stamps import Calendar, Stamp, zone_offset_near
 from . import layout, pod_labels
 from .records import plain_event, read_time
@@ -66,6 +66,8 @@ class Conventions:
     workload_labels: tuple[str, ...] = ()
     # Whether a shipper of job output reads only what its own node wrote.
     node_local: bool = False
+    # Of the records that name none.
+    cluster: str = DEFAULT_CLUSTER
 
 
 def is_plain(record: dict[str, Any], log: LogKind) -> bool:

@@ -8,7 +8,7 @@ from datetime import UTC, datetime
 from fnmatch import fnmatchcase
 from statistics import median
 
-from ..model.attribution import SCHEMA_VERSION, Attribution, Finding, GpuHours, Owner
+from ..model.attribution import NO_SINGLE_CAUSE, SCHEMA_VERSION, Attribution, Finding, GpuHours, Owner
 from ..model.correction import Correction
 from ..model.errors import FirstfaultError
 from ..model.fleet import CheckpointAdvice, FleetReport, Grouping, Period, Row
@@ -17,7 +17,6 @@ from .failures import happened_at, is_failure, size_in_gpus
 from .incidents import MAX_NODES_TO_DRAIN
 
 NONE, MANY = "(none)", "(many)"
-_NO_SINGLE_CAUSE = ("ambiguous", "unattributed")
 _PARTS = ("productive", "lost_work", "dead", "waiting", "startup")
 _PERIODS = (3600, 6 * 3600, 86400, 7 * 86400, 30 * 86400, 365 * 86400)
 _MAX_PERIODS = 48
@@ -82,7 +81,7 @@ def report(
         lost_gpu_hours=round(lost, 3),
         interruptions=len(interruptions),
         gpu_hours_between_interruptions=_share(running, len(interruptions)) or None,
-        unattributed_share=_share(sum(each.cause in _NO_SINGLE_CAUSE for each in interruptions), len(interruptions)),
+        unattributed_share=_share(sum(each.cause in NO_SINGLE_CAUSE for each in interruptions), len(interruptions)),
         rows=_rows(losses, [each for _, each in ended], by, books, lost),
         trend=_trend(ended, losses, min(times), max(times)),
         checkpoint=_checkpoint_advice([each for _, each in ended], interruptions, running, gpus, checkpoint_cost),
@@ -201,7 +200,7 @@ def _checkpoint_advice(
 ) -> CheckpointAdvice | None:
     """Young's interval. Only failures that grow with a job's size count: not its bugs, nor the scheduler's doing."""
     failures = sum(
-        each.owner == "operator" or each.cause in _NO_SINGLE_CAUSE for each in interruptions if each.verdict.gpu_hours
+        each.owner == "operator" or each.cause in NO_SINGLE_CAUSE for each in interruptions if each.verdict.gpu_hours
     )
     costs = [each.progress.checkpoint_seconds for each in ended if each.progress and each.progress.checkpoint_seconds]
     cost, gpus = cost or (median(costs) if costs else None), gpus or max(map(size_in_gpus, ended), default=0)

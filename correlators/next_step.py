@@ -9,7 +9,7 @@ HOPELESS_REPEATS = 3
 
 
 class NextStep(NamedTuple):
-    action: JobAction
+    job: JobAction
     exclude: list[str]
     reason: str
 

@@ -40,7 +40,7 @@ def failure_notice(key: str, verdict: Attribution, incident: Incident | None, si
         "GPU": ", ".join(each.removeprefix("GPU ") for each in gpus),
         "Rank": fold_numbers(ranks) if ranks else "",
         "Job": ", ".join(str(each) for each in about_job if each),
-        "Whose": phrases.whose(verdict).replace("Your", "The user's"),
+        "Owner": phrases.whose(verdict).replace("Your", "The user's"),
         "Part of": "an incident that hit other jobs too" if incident else "",
     }
     quotes = [quote for each in verdict.causes or verdict.symptoms for quote in each.evidence[:MAX_QUOTES]]

@@ -43,7 +43,7 @@ def whose(attribution: Attribution) -> str:
             return "Your code"
         case _, "user":
             return "Your job"
-    return "Cannot tell whose"
+    return "Owner unknown"
 
 
 def job_name(attribution: Attribution) -> str:

@@ -181,7 +181,7 @@ def advice_for_unknown_cause(
     if "syslog" in coverage.missing_sources:
         hints.append("Add each node's kernel log (`journalctl -k` or `dmesg -T`), to rule the hardware in or out.")
     if "scheduler" in coverage.missing_sources:
-        hints.append("Add the scheduler's record (`sacct -D -P -j JOB -o JobID,State,Start,End,NodeList`).")
+        hints.append("Add the scheduler's record (`sacct -D -P -j JOB -o JobID,JobName,State,Start,End,NodeList`).")
     if any(each.waited for each in attempt.sightings):
         hints.append("Set TORCH_NCCL_TRACE_BUFFER_SIZE=2000 and TORCH_NCCL_DUMP_ON_TIMEOUT=1, and add the dumps.")
     if "job" in coverage.sources and (coverage.world_size is None or coverage.ranks_heard < coverage.world_size):

@@ -11,6 +11,8 @@ from .events import Outcome
 SCHEMA_VERSION = 1
 
 SubDomain = Literal["hardware", "system_software", "application", "scheduler", "ambiguous", "unattributed", "none"]
+# These stand in for a cause wherever verdicts are counted or matched by one.
+NO_SINGLE_CAUSE = ("ambiguous", "unattributed")
 Owner = Literal["operator", "user"]
 JobAction = Literal["restart", "stop", "investigate", "none"]
 NodeAction = Literal["reset_gpu", "reboot", "drain", "inspect"]

@@ -2,7 +2,7 @@
 
 import asyncio
 from collections.abc import AsyncGenerator
-from datetime import UTC, datetime
+from dataclasses import fields
 from typing import Annotated, Literal
 
 import msgspec
@@ -17,10 +17,12 @@ from ..correlators.search import Search
 from ..model.attribution import Attribution, SubDomain
 from ..model.correction import Correction, Label
 from ..model.incident import Incident
+from ..model.text import suggestion
 from ..streams.cases import case_archive
 from .access import Viewer
 from .analyst import AnyRequest
 from .backend import Backend
+from .moments import Moment, read_moment
 from .problems import refusal
 from .uploads import Analysis
 
@@ -61,7 +63,11 @@ class AttributionRecord(Struct):
     incident: str | None
 
 
+_PARAMETERS = (*(each.name for each in fields(Search)), "cursor", "limit")
+
+
 async def provide_search(
+    request: AnyRequest,
     workload: Annotated[str | None, QueryParameter(max_length=256, description="A job's id or name.")] = None,
     cluster: Text = None,
     user: Text = None,
@@ -72,13 +78,16 @@ async def provide_search(
     sub_domain: FromQuery[SubDomain | None] = None,
     outcome: FromQuery[Ending | None] = None,
     owner: FromQuery[Literal["operator", "user", "unknown"] | None] = None,
-    since: FromQuery[datetime | None] = None,
-    until: FromQuery[datetime | None] = None,
+    since: Moment = None,
+    until: Moment = None,
     failures: Annotated[bool, QueryParameter(description="Leave out jobs that succeeded or were cancelled.")] = False,
 ) -> Search:
-    since, until = (each and each.replace(tzinfo=each.tzinfo or UTC) for each in (since, until))
+    # A misspelt filter would otherwise give everything.
+    if unknown := next((name for name in request.query_params if name not in _PARAMETERS), None):
+        raise refusal(400, f"There is no filter {unknown[:64]!r}{suggestion(unknown[:64], _PARAMETERS)}.")
+    start, end = read_moment(since), read_moment(until)
     return Search(
-        workload, cluster, user, account, queue, cause, sub_domain, outcome, owner, node, since, until, failures
+        workload, cluster, user, account, queue, cause, sub_domain, outcome, owner, node, start, end, failures
     )
 
 

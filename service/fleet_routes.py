@@ -13,11 +13,11 @@ from ..correlators.domains import RECOVERIES
 from ..correlators.health import Health
 from ..model.fleet import FleetReport, Grouping, Period
 from ..model.health import DomainReport, NodeReport, State
-from ..model.spans import read_span
 from .access import Viewer
 from .backend import Backend
 from .fleet_desk import FleetDesk
 from .grid import lay_out
+from .moments import Moment, span_since
 from .problems import refusal
 from .views import page
 
@@ -25,10 +25,6 @@ MAX_FLAGGED_SHOWN = 50
 # Racks with no trouble beyond this many are only counted.
 MAX_RACKS_SHOWN = 240
 _SPANS = {"1d": "Day", "7d": "Week", "30d": "Month"}
-
-Since = Annotated[
-    str | None, QueryParameter(pattern=r"^[0-9]{1,9}[smhdw]?$", description="Such as 7d. The default is all.")
-]
 
 
 class NodeList(Struct):
@@ -52,14 +48,14 @@ async def provide_desk(backend: NamedDependency[Backend], viewer: NamedDependenc
 async def get_report(
     desk: NamedDependency[FleetDesk],
     by: FromQuery[Grouping] = "cause",
-    since: Since = None,
+    since: Moment = None,
     gpus: Annotated[
         int | None, QueryParameter(ge=1, le=10**8, description="Suggest a checkpoint interval for these.")
     ] = None,
     checkpoint_cost: Annotated[float | None, QueryParameter(ge=0.001, le=86400, description="In seconds.")] = None,
 ) -> FleetReport:
     """Goodput, and who owes the lost hours."""
-    found = await desk.report(by, read_span(since or ""), gpus, checkpoint_cost)
+    found = await desk.report(by, span_since(since), gpus, checkpoint_cost)
     if isinstance(found, str):
         raise refusal(404, found)
     return found
@@ -87,9 +83,9 @@ async def fleet_page(
     backend: NamedDependency[Backend],
     viewer: NamedDependency[Viewer],
     desk: NamedDependency[FleetDesk],
-    since: Since = "7d",
+    since: Moment = "7d",
 ) -> Response[str]:
-    span, health = read_span(since or ""), await desk.health()
+    span, health = span_since(since), await desk.health()
     by_cause, by_owner = await desk.report("cause", span), await desk.report("owner", span)
     values: dict[str, Any] = {"spans": _SPANS, "since": since, "report": None, "why_not": by_cause}
     if isinstance(by_cause, FleetReport) and isinstance(by_owner, FleetReport):
@@ -124,7 +120,10 @@ def _map(health: Health) -> dict[str, Any]:
         (rack, [(node, "faulty" if rack.state == "faulty" else states[rack.cluster, node]) for node in rack.nodes])
         for rack in health.domains[:MAX_RACKS_SHOWN]
     ]
-    loose = sorted((each.node, each.state) for each in health.nodes if each.domain is None)
+    has_several = len({each.cluster for each in health.nodes}) > 1
+    loose = sorted(
+        (f"{each.cluster}/" * has_several + each.node, each.state) for each in health.nodes if each.domain is None
+    )
     faulty, suspect = ({node for node, state in loose if state == wanted} for wanted in ("faulty", "suspect"))
     flagged = [each for each in health.nodes if each.state != "healthy" or each.capped]
     return {

@@ -1,6 +1,5 @@
 """The routes of the web pages."""
 
-from datetime import UTC, datetime, timedelta
 from typing import Any
 from urllib.parse import parse_qsl, quote, urlencode
 
@@ -15,11 +14,11 @@ from ..correlators.search import Search
 from ..model.correction import Label
 from ..model.errors import UnusableRecord
 from ..model.names import expand_hosts, expand_numbers
-from ..model.spans import read_span
 from . import pages
 from .access import Viewer
 from .analyst import AnyRequest
 from .backend import Backend
+from .moments import read_moment
 from .problems import refusal
 from .story import tell
 from .uploads import Analysis
@@ -43,8 +42,7 @@ async def home(
     asked = {name: request.query_params.get(name, "").strip()[:256] for name in _FILTERS}
     values: dict[str, Any] = {"max_mb": backend.analyst.max_bytes >> 20, "asked": asked, "causes": backend.causes}
     if backend.kept:
-        span, cursor = read_span(asked["since"]), request.query_params.get("cursor")
-        since = datetime.now(UTC) - timedelta(seconds=min(span, 1e9)) if span else None
+        since, cursor = read_moment(asked["since"]), request.query_params.get("cursor")
         # Whoever asks for one job, or for an outcome, wants it even if nothing went wrong.
         fields: dict[str, Any] = {**asked, "since": since, "failures": not (asked["workload"] or asked["outcome"])}
         values["verdicts"], following = await backend.page_of_briefs(viewer, Search(**fields), cursor, ROWS)

@@ -3,7 +3,7 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterable
 
-from ..model.attribution import Attribution
+from ..model.attribution import NO_SINGLE_CAUSE, Attribution
 from .run import Truth
 
 
@@ -24,7 +24,7 @@ def grade(truth: Truth, verdict: Attribution | None) -> str:
     if nodes - set(truth.nodes) or (verdict.sub_domain == "hardware" and hardware_is_sound):
         return "wrong blame"
     if {each.cause for each in named} != set(truth.causes):
-        return "abstained" if verdict.sub_domain in ("unattributed", "ambiguous") else "wrong cause"
+        return "abstained" if verdict.sub_domain in NO_SINGLE_CAUSE else "wrong cause"
     if nodes != set(truth.nodes) or (truth.ranks and ranks != set(truth.ranks)):
         return "wrong place"
     return "right" if verdict.outcome == truth.outcome else "wrong outcome"

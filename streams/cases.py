@@ -12,7 +12,7 @@ from msgspec import Meta, Struct
 
 from ..connectors.decoding import read_text
 from ..connectors.files import LogFiles
-from ..model.attribution import Attribution
+from ..model.attribution import NO_SINGLE_CAUSE, Attribution
 from ..model.correction import Correction
 from ..model.errors import FirstfaultError
 from ..model.events import Outcome
@@ -96,7 +96,7 @@ def _grade(attempts: list[Attribution], label: _Label, ruleset: Ruleset) -> tupl
     if (judged.sub_domain == "hardware" and hardware_is_sound) or innocent.intersection(nodes):
         return "wrong blame", said
     if {cause, f"{_area(cause)}/*"}.isdisjoint(label.cause):
-        return "abstained" if judged.sub_domain in ("ambiguous", "unattributed") else "wrong cause", said
+        return "abstained" if judged.sub_domain in NO_SINGLE_CAUSE else "wrong cause", said
     wrong_nodes = label.nodes is not None and set(map(canonical_host, label.nodes)) != set(nodes)
     if root and (wrong_nodes or (label.ranks is not None and set(label.ranks) != set(ranks))):
         return "wrong place", said

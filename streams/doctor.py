@@ -10,6 +10,7 @@ from typing import Any
 from ..connectors.decoder import Decoder
 from ..connectors.kafka import ALL_TOPICS, Kafka
 from ..connectors.records import INPUT_TOPICS, Topic
+from ..connectors.redis_client import connected
 from ..connectors.shipper_logs import Conventions
 from ..model.errors import FirstfaultError, UnusableRecord
 from ..model.events import CANARY_CLUSTER, Event, JobRecord, LogLine
@@ -35,8 +36,10 @@ class Check:
 
 
 async def examine(
-    kafka: Kafka, extractor: Extractor, conventions: Conventions, patience: float
+    kafka: Kafka, redis: str | None, extractor: Extractor, conventions: Conventions, patience: float
 ) -> AsyncIterator[Check]:
+    if redis:
+        yield await _redis(redis)
     async with kafka.admin() as admin:
         brokers = (await admin.describe_cluster())["brokers"]
     yield Check("ok", "brokers", f"{counted(len(brokers), 'broker')} reached through {kafka.brokers}.")
@@ -62,6 +65,14 @@ async def examine(
         yield _describe(topic, records, decoder, extractor, events)
     yield _unknown_hosts(events)
     yield await _canary(kafka, patience)
+
+
+async def _redis(url: str) -> Check:
+    try:
+        async with connected(url):
+            return Check("ok", "redis", "It answers.")
+    except FirstfaultError as error:
+        return Check("problem", "redis", str(error))
 
 
 async def _newest(kafka: Kafka, partitions: Sequence[Any], count: int) -> list[Any]:
@@ -134,6 +145,11 @@ def _unknown_hosts(events: Sequence[Event]) -> Check:
         return Check(
             "warning", "hosts", "Without both hosts' records and a scheduler's node lists, names cannot be compared."
         )
+    clusters = {node: cluster for cluster, node in scheduled}
+    if astray := sorted((host, own) for own, host in heard - scheduled if host in clusters):
+        host, own = astray[0]
+        text = f"{host}'s lines are of the cluster {own!r}, but its jobs are of {clusters[host]!r}."
+        return Check("problem", "hosts", f"{text} Give the workers and collectors the same --cluster.")
     strangers = sorted(host for _, host in heard - scheduled)
     if not strangers:
         return Check("ok", "hosts", f"All {counted(len(heard), 'host')} heard from are nodes that the scheduler names.")

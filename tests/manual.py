@@ -24,7 +24,7 @@ _AT_WORK = r"Ready|Listening|[Jj]ob \d"
 
 def shown_commands(page, needing=None):
     """Those that run firstfault or ask its API, without their comments."""
-    for kind, block in re.findall(r"```(sh|console)\n(.*?)```", page.read_text(), re.DOTALL):
+    for kind, block in re.findall(r"(?m)^```(sh|console)\n(.*?)```", page.read_text(), re.DOTALL):
         text = "\n".join(re.findall(r"(?m)^\$ (.*)", block)) if kind == "console" else block
         for line in re.split(r"\n(?! )", text):
             need = next((name for name, pattern in NEEDS.items() if re.search(pattern, line)), None)

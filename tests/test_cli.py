@@ -188,3 +188,8 @@ def test_diff_shows_the_verdicts_that_a_rule_change_alters(recording, tmp_path):
     assert "was: failed, nvlink/signal_integrity" in run(*changed).stdout
     assert json.loads(run(*changed, "--json").stdout)["new"]["root_cause"]["cause"] == "nvlink/switch"
     assert_refused(run("replay", recording, "--diff", tmp_path / "site.yaml"), "site.yaml:1")
+
+
+def test_an_unread_standard_error_is_pointed_out(tmp_path):
+    write_files(tmp_path, {"slurm-7.out": "step 1\n", "slurm-7.err": "KeyError: 1\n"})
+    assert "slurm-7.err lies beside it" in run("analyze", tmp_path / "slurm-7.out").stderr

@@ -14,7 +14,7 @@ from firstfault.connectors.kafka import Kafka
 from firstfault.streams import worker as worker_module
 from firstfault.streams.lease import LeaseLost
 from firstfault.streams.telemetry import LOG_LINES_PER_MINUTE, RateLimit
-from support import EXAMPLE, assert_refused, json_lines, run, scrape
+from support import EXAMPLE, assert_refused, gist, json_lines, run, scrape, standing
 
 
 def status_of(port, route):
@@ -104,3 +104,17 @@ async def test_triage_that_stays_stuck_while_the_broker_answers_ends_the_process
     await kafka.ensure_topics(["syslog"])
     with pytest.raises(LeaseLost):
         await asyncio.wait_for(worker_module._notice_stuck(kafka, SimpleNamespace(ready=False)), 120)
+
+
+def test_a_line_that_names_no_cluster_belongs_to_the_workers(pipeline):
+    job = {"workload": "1", "cluster": "atlas", "nodes": "n1"}
+    pipeline.worker("--cluster", "atlas")
+    pipeline.produce("scheduler", [job | {"state": "running", "time": time.time() - 60}])
+    pipeline.produce("xid", [{"host": "n1", "message": "NVRM: Xid (PCI:0000:3b:00): 79, GPU has fallen off the bus."}])
+    pipeline.produce("scheduler", [job | {"state": "failed"}])
+    [verdict] = standing(pipeline.wait_for_final())
+    assert (verdict["workload"]["cluster"], *gist(verdict)) == ("atlas", "failed", "gpu/fell_off_bus", ["n1"], [])
+    assert "No attempt" in run("fleet", "report", *pipeline.flags, "--cluster", "other").stderr
+    said = run("doctor", *pipeline.flags, "--redis", f"redis://127.0.0.1:{free_port()}").stdout
+    assert "n1's lines are of the cluster 'default', but its jobs are of 'atlas'" in said
+    assert "Cannot reach Redis" in said

@@ -1,6 +1,7 @@
 """Installed copies, the layout of the package, and the container files."""
 
 import ast
+import re
 import shutil
 import subprocess
 import sys
@@ -61,6 +62,7 @@ def test_imports_go_only_downwards(layer):
     for path in (ROOT / layer).rglob("*.py"):
         depth = len(path.relative_to(ROOT).parts)
         imports = [node for node in ast.walk(ast.parse(path.read_text())) if isinstance(node, ast.ImportFrom)]
+        assert not re.search(r"(?m)^\s*(from|import) firstfault", path.read_text()), "use relative imports"
         assert {node.module.partition(".")[0] for node in imports if node.level == depth} <= set(
             LAYERS[: LAYERS.index(layer)]
         ), path

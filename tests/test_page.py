@@ -199,6 +199,6 @@ def test_one_rank_among_16384_can_be_seen_on_a_phone(browser, tmp_path):
         page.goto((tmp_path / "page.html").as_uri())
         expect(page.locator(".grid figcaption")).to_contain_text([f"2,048 nodes {node}", "16,384 ranks rank 10922"])
         expect(page.locator(".legend .hurt")).to_have_text(["2,047 symptoms", "16,383 symptoms"])
-        expect(page.locator(".legend").last).to_contain_text("256 to a row, 64 to a square")
+        expect(page.locator(".legend:not(.listed)").last).to_contain_text("256 to a row, 64 to a square")
         assert [each.bounding_box()["width"] > 12 for each in page.locator(".ring").all()] == [True, True]
         assert fits(page) and page.locator("*").count() < 500

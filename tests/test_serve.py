@@ -164,12 +164,14 @@ def test_the_history_is_filtered_and_paged(pipeline, kept, extractor):
     for query, jobs in [
         ({}, "1234"), ({"cause": "gpu"}, "123"), ({"cause": "*/fell*"}, "123"), ({"owner": "user"}, "4"),
         ({"node": "node-09"}, "3"), ({"user": "user2"}, "2"), ({"workload": "3"}, "3"), ({"outcome": "running"}, ""),
-        ({"since": moment}, "12"), ({"until": moment}, "34"), ({"sub_domain": "application"}, "4"),
+        ({"since": moment}, "12"), ({"until": "520w"}, ""), ({"until": moment}, "34"), ({"sub_domain": "application"}, "4"),
     ]:  # fmt: skip
         assert kept.jobs(**query) == list(jobs), query
     cursor = kept.get("/v1/attributions", limit=3).json()["next"]
     assert kept.get("/v1/attributions", limit=3, cursor=cursor).json() == {"attributions": verdicts[3:], "next": None}
     assert_problem(kept.get("/v1/attributions", limit=0), 400, "limit")
+    assert_problem(kept.get("/v1/attributions", workloads=1), 400, "'workload'")
+    assert_problem(kept.get("/v1/attributions", since="lately"), 400, "7d")
 
     [incident] = kept.get("/v1/incidents").json()["incidents"]
     assert ([each["workload"] for each in incident["casualties"]], incident["nodes"]) == (["2", "1"], ["node-02"])

@@ -3,18 +3,20 @@
 import contextlib
 import json
 import os
+import re
 import subprocess
+import textwrap
 import time
 import uuid
 from pathlib import Path
 
 import pytest
-from broker import wait_until
+import requests
+from broker import free_port, wait_until
 from manual import Reader, all_needing
 from slurm_cluster import SlurmCluster
 from stand_ins import Slack
 from support import COMMAND, ROOT, Pipeline, assert_refused, gist, json_lines, run, standing
-from web import with_history
 
 pytestmark = pytest.mark.cluster
 
@@ -69,19 +71,6 @@ def test_a_killed_task(slurm, site):
     facts = [verdict["workload"][name] for name in ("name", "user", "account", "queue", "gpu_count", "node_count")]
     assert facts == ["llm", "nobody", "vision", "train", 6, 3]
     assert [gist(each) for each in json_lines(run("analyze", "--job", job, "--json").stdout)] == [gist(verdict)]
-
-
-def test_a_killed_job_reaches_slack_the_page_and_the_fleet_report(slurm, site, redis):
-    slack = Slack()
-    with contextlib.closing(slack), with_history(site, redis) as service:
-        alert = site.start("alert", "--slack-webhook", slack.url, "--redis", redis.url, "--web-url", service.url)
-        job = slurm.submit(f"{SRUN} '[ $SLURM_PROCID != 1 ] || kill -9 $$; sleep 60'", "-N3 --gres=gpu:2 -A vision")
-        [verdict] = site.verdicts(job)
-        slack.wait_for(f"{service.url}/verdicts/{verdict['id']}")
-        alert.terminate()
-        wait_until(lambda: "node-02" in service.get(f"/verdicts/{verdict['id']}").text, "the page")
-        rows = json.loads(run("fleet", "report", *site.flags, "--by", "account", "--json").stdout)["rows"]
-    assert any(each["key"] == "vision" and each["interruptions"] for each in rows)
 
 
 def test_a_cgroup_out_of_memory(slurm, site):
@@ -208,6 +197,27 @@ def test_the_manuals_commands_work(slurm, site, pipeline):
     said = {command.split()[1]: reader.type(command) for command in all_needing("slurm")}
     assert "KeyError" in said["analyze"]
     assert "stop" in said["advise"].split()
+
+
+def test_the_recipe_leads_from_nothing_to_a_slack_message(slurm, pipeline, redis):
+    recipe = (ROOT / "docs/slurm.md").read_text().partition("## From nothing")[2]
+    settings, commands = (textwrap.dedent(each) for each in re.findall(r"(?s)```\w+\n(.*?) *```", recipe)[:2])
+    settings = settings.replace("kafka:9092", pipeline.broker.address).replace("redis://redis", redis.url)
+    (pipeline.folder / "firstfault.toml").write_text(f'{settings}prefix = "{pipeline.prefix}"\npartitions = 2')
+    pipeline.flags, port = [], free_port()
+    with contextlib.closing(Slack()) as slack:
+        (pipeline.folder / "slack-webhook").write_text(slack.url)
+        processes = [
+            pipeline.start(words, *["--port", port] * (words == "serve"))
+            for words in re.findall(r"(?m)^firstfault ([a-z ]*[a-z])", commands)
+        ]
+        for each in processes:
+            wait_until(lambda each=each: "Ready" in each.log.read_text(), each.log.read_text)
+        job = slurm.run(re.search("`(sbatch .*?)`", recipe)[1]).split()[-1]
+        slack.wait_for(f"Job {job}")
+    wait_until(lambda: f"Job {job}" in requests.get(f"http://127.0.0.1:{port}/", timeout=60).text, "the page")
+    assert json.loads(run("fleet", "report", "--json", cwd=pipeline.folder).stdout)["interruptions"]
+    assert run("doctor", cwd=pipeline.folder).returncode == 0
 
 
 def test_watch_needs_no_kafka(slurm, tmp_path):

@@ -24,6 +24,8 @@ def test_the_reference_is_current():
         ("fleet re", "plain,report"),
         ("alert --dr", "plain,--dry-run"),
         ("analyze sl", "file,sl"),
+        ("worker --rules si", "file,si"),
+        ("fleet report ve", "file,ve"),
     ],
 )
 def test_a_shell_can_complete_commands_flags_and_files(typed, offered):
