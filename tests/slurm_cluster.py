@@ -127,7 +127,7 @@ class SlurmCluster:
 
     def _entry(self):
         head = subprocess.run(["pgrep", "-P", str(self._process.pid)], capture_output=True, text=True).stdout.strip()
-        return ["nsenter", f"--target={head}", "--mount", "--net", "--uts", "--ipc", "--pid"]
+        return ["nsenter", f"--target={head}", "--mount", "--net", "--uts", "--ipc", "--pid", "--root", "--wd"]
 
     def _write_files(self):
         for name in ("etc", "spool/controller", "work"):

@@ -1,6 +1,7 @@
 """`firstfault verify`, as a user runs it."""
 
 import contextlib
+import functools
 import json
 import os
 import shlex
@@ -52,7 +53,9 @@ class Verifier:
     def start(self, *words):
         command = [self.python, "-m", "firstfault", "verify", "--budget", "600", *map(str, words)]
         pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE}
-        return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, **pipes)
+        # Tests that were started in the background ignore SIGINT, and so would their children.
+        heed = functools.partial(signal.signal, signal.SIGINT, signal.SIG_DFL)
+        return subprocess.Popen(command, cwd=self.folder, env=self.environment, text=True, preexec_fn=heed, **pipes)
 
     def run(self, *words):
         process = self.start(*words)
