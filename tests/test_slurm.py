@@ -64,6 +64,37 @@ def wait_to_run(slurm, job):
     wait_until(lambda: "ready" in slurm.run(f"cat slurm-{job}.out", check=False), "the job to start")
 
 
+# These two come first: a new collector would also report what the other tests left in the queue.
+def test_the_recipe_leads_from_nothing_to_a_slack_message(slurm, pipeline, redis):
+    recipe = (ROOT / "docs/slurm.md").read_text().partition("## From nothing")[2]
+    settings, commands = (textwrap.dedent(each) for each in re.findall(r"(?s)```\w+\n(.*?) *```", recipe)[:2])
+    settings = settings.replace("kafka:9092", pipeline.broker.address).replace("redis://redis", redis.url)
+    (pipeline.folder / "firstfault.toml").write_text(f'{settings}prefix = "{pipeline.prefix}"\npartitions = 2')
+    pipeline.flags, port = [], free_port()
+    with contextlib.closing(Slack()) as slack:
+        (pipeline.folder / "slack-webhook").write_text(slack.url)
+        processes = [
+            pipeline.start(words, *["--port", port] * (words == "serve"))
+            for words in re.findall(r"(?m)^firstfault ([a-z ]*[a-z])", commands)
+        ]
+        for each in processes:
+            wait_until(lambda each=each: "Ready" in each.log.read_text(), each.log.read_text)
+        job = slurm.run(re.search("`(sbatch .*?)`", recipe)[1]).split()[-1]
+        slack.wait_for(f"Job {job}")
+    wait_until(lambda: f"Job {job}" in requests.get(f"http://127.0.0.1:{port}/", timeout=60).text, "the page")
+    assert json.loads(run("fleet", "report", "--json", cwd=pipeline.folder).stdout)["interruptions"]
+    assert run("doctor", cwd=pipeline.folder).returncode == 0
+
+
+def test_the_manuals_commands_work(slurm, site, pipeline):
+    job = slurm.submit("echo \"KeyError: 'x'\"; exit 1")
+    site.verdicts(job)
+    reader = Reader(pipeline, {"4711": job, "advise 4711": f"advise {job} --prefix {site.prefix}"})
+    said = {command.split()[1]: reader.type(command) for command in all_needing("slurm")}
+    assert "KeyError" in said["analyze"]
+    assert "stop" in said["advise"].split()
+
+
 def test_a_killed_task(slurm, site):
     job = slurm.submit(f"{SRUN} '[ $SLURM_PROCID != 1 ] || kill -9 $$; sleep 60'", "-N3 --gres=gpu:2 -A vision -J llm")
     [verdict] = site.verdicts(job)
@@ -188,36 +219,6 @@ def test_another_jobs_lines_in_a_reused_file_blame_no_node(slurm, site, mode, ad
         jobs.append(slurm.submit(f"echo '{line}'; sleep 2; exit 1", f"-w {node} -o {mode}.out --open-mode {mode}"))
         assert site.verdicts(jobs[-1])[0]["root_cause"]["evidence"][0]["text"] == line
     assert [run("advise", job).stdout.strip() for job in jobs] == advice
-
-
-def test_the_manuals_commands_work(slurm, site, pipeline):
-    job = slurm.submit("echo \"KeyError: 'x'\"; exit 1")
-    site.verdicts(job)
-    reader = Reader(pipeline, {"4711": job, "advise 4711": f"advise {job} --prefix {site.prefix}"})
-    said = {command.split()[1]: reader.type(command) for command in all_needing("slurm")}
-    assert "KeyError" in said["analyze"]
-    assert "stop" in said["advise"].split()
-
-
-def test_the_recipe_leads_from_nothing_to_a_slack_message(slurm, pipeline, redis):
-    recipe = (ROOT / "docs/slurm.md").read_text().partition("## From nothing")[2]
-    settings, commands = (textwrap.dedent(each) for each in re.findall(r"(?s)```\w+\n(.*?) *```", recipe)[:2])
-    settings = settings.replace("kafka:9092", pipeline.broker.address).replace("redis://redis", redis.url)
-    (pipeline.folder / "firstfault.toml").write_text(f'{settings}prefix = "{pipeline.prefix}"\npartitions = 2')
-    pipeline.flags, port = [], free_port()
-    with contextlib.closing(Slack()) as slack:
-        (pipeline.folder / "slack-webhook").write_text(slack.url)
-        processes = [
-            pipeline.start(words, *["--port", port] * (words == "serve"))
-            for words in re.findall(r"(?m)^firstfault ([a-z ]*[a-z])", commands)
-        ]
-        for each in processes:
-            wait_until(lambda each=each: "Ready" in each.log.read_text(), each.log.read_text)
-        job = slurm.run(re.search("`(sbatch .*?)`", recipe)[1]).split()[-1]
-        slack.wait_for(f"Job {job}")
-    wait_until(lambda: f"Job {job}" in requests.get(f"http://127.0.0.1:{port}/", timeout=60).text, "the page")
-    assert json.loads(run("fleet", "report", "--json", cwd=pipeline.folder).stdout)["interruptions"]
-    assert run("doctor", cwd=pipeline.folder).returncode == 0
 
 
 def test_watch_needs_no_kafka(slurm, tmp_path):
