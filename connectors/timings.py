@@ -3,6 +3,7 @@
 import csv
 import io
 import math
+import re
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
 from pathlib import Path
@@ -14,6 +15,7 @@ from .decoding import read_text
 from .records import json_object
 
 _DURATIONS = ("duration", "seconds")
+_HEADER = re.compile(r"(?im)^(?=.*\brank\b)(?=.*\bstep\b)(?=.*[,;\t].*[,;\t])")
 
 
 def read_paces(path: Path) -> list[Pace]:
@@ -55,6 +57,8 @@ def _rows(path: Path) -> Iterator[Mapping[Any, Any]]:
         if text.startswith("{"):
             yield from (json_object(line) for line in text.splitlines() if line.strip())
         else:
+            # A spreadsheet may put a title above the header.
+            text = text[header.start() :] if (header := _HEADER.search(text, 0, 10_000)) else text
             delimiter = max(",;\t", key=text[:1000].splitlines()[0].count) if text else ","
             # Where commas part the cells, one inside a number could be for thousands.
             text = text if delimiter == "," else text.replace(",", ".")

@@ -415,3 +415,9 @@ def test_on_the_held_out_half_of_a_real_trace_it_catches_more_than_the_plain_rul
     _, totals = fault_trace.scores(fault_trace.SECOND_HALF)
     (flagged, caught), (plain_flagged, plain_caught) = totals["firstfault"], totals["plain"]
     assert caught > plain_caught and flagged <= plain_flagged
+
+
+def test_a_title_above_the_timings_is_passed_over(tmp_path):
+    rows = "".join(f"{rank};{step};{1 + (rank == 2)},5\n" for rank in range(4) for step in range(12))
+    (tmp_path / "timings.csv").write_text(f"sep=;\nStep times by rank\n\nrank;step;duration\n{rows}")
+    assert [each["rank"] for each in fleet("stragglers", tmp_path / "timings.csv")["stragglers"]] == [2]
