@@ -33,7 +33,7 @@ def verifier(folder):
     for _ in fetched_once(installed):
         # Beside opentelemetry-proto, which firstfault depends on, Ray cannot start without opentelemetry-api.
         packages = ["click", "msgspec", "numpy", "opentelemetry-api", "opentelemetry-proto", "ray", "z3-solver"]
-        packages.append("transformers")
+        packages.append("transformers<5.40")
         install = [python, "-m", "pip", "install", "--quiet", "--constraint", ROOT / "requirements.lock", *packages]
         subprocess.run(install, check=True, env=os.environ | {"PYTHONPATH": ""})
         installed.mkdir(exist_ok=True)

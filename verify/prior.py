@@ -4,6 +4,7 @@ import json
 import re
 import threading
 import urllib.request
+import warnings
 from collections.abc import Callable, Sequence
 from typing import Any
 
@@ -88,6 +89,7 @@ def local_ranker(name: str) -> Ranker:
 
         if not loaded:
             torch.set_num_threads(1)
+            warnings.filterwarnings("ignore", "`past_key_values` is deprecated")
             transformers.logging.set_verbosity_error()
             transformers.logging.disable_progress_bar()
             loaded.extend(
