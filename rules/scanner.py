@@ -1,7 +1,10 @@
 """Find, in one Hyperscan pass, the places where some rule's fixed text occurs."""
 
 import re
+from bisect import bisect_right
 from collections.abc import Sequence
+from functools import partial
+from itertools import groupby
 
 import hyperscan
 from msgspec import Struct
@@ -14,6 +17,8 @@ from .patterns import ignores_case, required_literals
 _ALWAYS_DECODE = ("\x1b[", "\\u001b[", "\\u001B[", "#033[", '"edge":true', '"edge": true', '"MESSAGE":[')
 # Of a long run of progress lines, only this many at each end are read.
 _STEPS_READ = 48
+# And of the lines about checkpoints that lie among them.
+_CHECKPOINTS_READ = 16
 _FIRST_WINDOW_BYTES = 16 << 10
 
 _Literal = tuple[str, bool]
@@ -27,6 +32,8 @@ class Databases(Struct):
     wanted: bytes
     progress: bytes | None
     others: bytes
+    # Of the others, this many come first and tell only of a checkpoint.
+    checkpoint_count: int
     rules_by_literal: list[list[int]]
     wanted_literals: list[_Literal]
 
@@ -37,6 +44,7 @@ class Scanner:
         self._wanted = _load(databases.wanted)
         self._rules_by_literal = databases.rules_by_literal
         self._everything, self._others = _load(databases.everything), _load(databases.others)
+        self._checkpoint_count = databases.checkpoint_count
         self._progress = _load(databases.progress) if databases.progress else None
 
     def hit_ends(self, buffer: bytes) -> list[int]:
@@ -59,12 +67,22 @@ class Scanner:
         """Where each line that is worth reading starts. The buffer ends with a newline."""
         starts: list[int] = []
         read_to = 0
-        for start in _line_starts(buffer, _hit_ends(self._others, buffer)):
+        for start in self._other_lines(buffer):
             if start > read_to:
                 starts += self._steps(buffer, read_to, start)
             starts.append(start)
             read_to = buffer.index(b"\n", start) + 1
         return starts + self._steps(buffer, read_to, len(buffer))
+
+    def _other_lines(self, buffer: bytes) -> list[int]:
+        ends: tuple[list[int], list[int]] = [], []
+        count = self._checkpoint_count
+        self._others.scan(buffer, lambda literal, _start, end, _flags, _context: ends[literal >= count].append(end))
+        checkpoints, rest = (_line_starts(buffer, sorted(each)) for each in ends)
+        for _, group in groupby(checkpoints, partial(bisect_right, rest.copy())):
+            run = list(group)
+            rest += run[:_CHECKPOINTS_READ] + run[-_CHECKPOINTS_READ:]
+        return sorted(set(rest))
 
     def _steps(self, buffer: bytes, start: int, end: int) -> list[int]:
         """The progress lines between two others. Each end is searched in widening windows until it has enough."""
@@ -130,11 +148,14 @@ def compile_databases(rules: Sequence[Rule]) -> Databases:
         if roles[each] - {"ignore", "pause"} == {"progress"}
         and not any("<replica>" in "".join(rule.pattern) for rule in counted[each])
     ]
+    others = [each for each in in_files if each not in progress]
+    checkpoints = [each for each in others if {rule.set.get("kind") for rule in counted[each]} == {"checkpoint"}]
     return Databases(
         everything=_compile(list(users)),
         wanted=_compile(wanted),
         progress=_compile(progress) if progress else None,
-        others=_compile([each for each in in_files if each not in progress]),
+        others=_compile([*checkpoints, *(each for each in others if each not in checkpoints)]),
+        checkpoint_count=len(checkpoints),
         rules_by_literal=list(users.values()),
         wanted_literals=wanted,
     )

@@ -246,3 +246,13 @@ def test_a_wrong_case_is_reported_with_what_was_said(tmp_path):
     assert result.returncode == 1
     assert "wrong blame" in result.stdout
     assert "gpu/fell_off_bus" in result.stdout
+
+
+def test_a_long_run_of_steps_and_checkpoints_is_read_only_at_its_ends(extractor):
+    rounds = (f"step {step} loss 1.0\nsaving checkpoint at iteration {step}\n" for step in range(5000))
+    half = "".join(rounds)
+    text = f"{half}CUDA error: out of memory\n{half}".encode()
+    read = [text[start : text.index(b"\n", start)] for start in extractor.ruleset.scanner.lines(text)]
+    assert len(read) < 400
+    assert read.count(b"saving checkpoint at iteration 4999") == 2
+    assert b"CUDA error: out of memory" in read
