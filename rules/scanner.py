@@ -18,7 +18,7 @@ _ALWAYS_DECODE = ("\x1b[", "\\u001b[", "\\u001B[", "#033[", '"edge":true', '"edg
 # Of a long run of progress lines, only this many at each end are read.
 _STEPS_READ = 48
 # And of the lines about checkpoints that lie among them.
-_CHECKPOINTS_READ = 16
+_CHECKPOINTS_READ = 4
 _FIRST_WINDOW_BYTES = 16 << 10
 
 _Literal = tuple[str, bool]
