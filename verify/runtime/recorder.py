@@ -81,16 +81,17 @@ class Recorder:
         return result
 
     def contains(self, site: str, item: Any, container: Any) -> bool:
+        truth = item in container
         is_few = type(container) in (tuple, list, set, frozenset, dict) and 0 < len(container) <= _MAX_MEMBERS
         if not (is_few and is_number(item) and all(map(is_number, container))):
-            self._note(site, truth := item in container, None)
+            self._note(site, truth, None)
             return truth
         nearest = min(container, key=lambda each: abs(each - item))
-        if self._note(site, item in container, _difference(item, nearest)) < CONSTRAINTS_PER_SITE:
-            for occurrence, each in enumerate([nearest] if item in container else container):
+        if self._note(site, truth, _difference(item, nearest)) < CONSTRAINTS_PER_SITE:
+            for occurrence, each in enumerate([nearest] if truth else container):
                 if isinstance(item, Symbolic) or isinstance(each, Symbolic):
                     self._constrain(site, occurrence, "eq", item, each, item == each)
-        return item in container
+        return truth
 
     def iterated(self, items: Any) -> Any:
         """Each process hashes strings in its own way, so each rank meets a set of them in its own order."""
